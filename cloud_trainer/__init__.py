@@ -1,0 +1,1 @@
+"""All that runs in the cloud: training, tuning, export and the hub."""

@@ -1,0 +1,1 @@
+"""The `cloud-trainer` command: it parses and prints, and holds no logic."""

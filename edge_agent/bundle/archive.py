@@ -1,0 +1,98 @@
+"""A bundle: one zip file that holds a manifest and the parts that it lists."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from edge_agent.bundle.manifest import FORMAT, Manifest
+from edge_agent.config import explain
+from edge_agent.errors import BundleError
+from edge_agent.files import write_atomically
+
+MANIFEST = "manifest.json"
+BACKBONE = "backbone.onnx"
+HEAD = "head.onnx"
+SELF_TEST = "self-test.npz"
+
+MAX_BUNDLE_BYTES = 512 * 2**20
+STARTERS = Path(__file__).parent / "starters"
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class Bundle:
+    """A model whose parts have been checked against its manifest. `parts` includes the manifest."""
+
+    def __init__(self, parts: Mapping[str, bytes]) -> None:
+        self.manifest = _parse(parts.get(MANIFEST, b""))
+        for name in dict.fromkeys([HEAD, SELF_TEST, *self.manifest.parts]):
+            if name not in parts or digest(parts[name]) != self.manifest.parts.get(name):
+                raise BundleError(f"The bundle's {name} is missing or damaged. Copy or export it again.")
+        self.parts = {name: parts[name] for name in (MANIFEST, *self.manifest.parts)}
+
+    @classmethod
+    def build(cls, manifest: Manifest, parts: Mapping[str, bytes]) -> "Bundle":
+        """Make a bundle of `parts`, listing them in the manifest."""
+        hashes = {name: digest(parts[name]) for name in sorted(parts) if name != MANIFEST}
+        listed = manifest.model_copy(update={"parts": hashes})
+        return cls({**parts, MANIFEST: listed.model_dump_json().encode()})
+
+    @classmethod
+    def open(cls, source: str | Path) -> "Bundle":
+        """Open a bundle file or, given a task's name, that task's starter."""
+        starters = {file.stem: file for file in STARTERS.glob("*.bundle")}
+        path = starters.get(str(source), Path(source))
+        if not path.is_file():
+            raise BundleError(f"{source} is neither a bundle file nor a starter ({', '.join(starters)}).")
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(part.file_size for part in archive.infolist()) > MAX_BUNDLE_BYTES:
+                    raise BundleError(f"{path} unpacks to over {MAX_BUNDLE_BYTES >> 20} MB, the limit.")
+                return cls({name: archive.read(name) for name in archive.namelist()})
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
+            raise BundleError(f"{path} is not a whole bundle ({error}). Copy or export it again.") from error
+
+    def replace(self, parts: Mapping[str, bytes] = {}, **settings: Any) -> "Bundle":
+        """A copy with some parts and some of the manifest's fields replaced."""
+        return self.build(self.manifest.model_copy(update=settings), {**self.parts, **parts})
+
+    def write(self, path: Path) -> None:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, content in self.parts.items():
+                archive.writestr(zipfile.ZipInfo(name), content)  # no date, so equal bundles are equal files
+        write_atomically(path, buffer.getvalue())
+
+    @property
+    def id(self) -> str:
+        """Names what decides: recording an evaluation leaves it as it is."""
+        deciding = self.manifest.model_dump_json(
+            include={"task", "preparation", "check", "decision", "parts"}
+        )
+        return f"{self.manifest.name}-{digest(deciding.encode())[:12]}"
+
+    @property
+    def backbone_id(self) -> str:
+        """Bundles with the same backbone ID give the same features for a scan."""
+        source = [self.manifest.task, self.manifest.preparation, self.manifest.parts.get(BACKBONE)]
+        return digest(json.dumps(source, sort_keys=True).encode())[:16]
+
+
+def _parse(manifest: bytes) -> Manifest:
+    try:
+        return Manifest.model_validate_json(manifest)
+    except ValidationError as error:
+        if any(problem["loc"] == ("format",) for problem in error.errors()):
+            raise BundleError(
+                f"The bundle's format is not {FORMAT}. Upgrade Diascreen to open it."
+            ) from error
+        raise BundleError(f"The bundle's manifest is missing or invalid: {explain(error)}") from error

@@ -1,0 +1,1 @@
+"""The `edge-agent` and `hospital-gateway` commands: they parse and print, and hold no logic."""
