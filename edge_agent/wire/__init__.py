@@ -1,0 +1,1 @@
+"""What travels between clinic and hub: the generated API, conversions, topics and limits."""

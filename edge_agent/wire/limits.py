@@ -1,0 +1,14 @@
+"""Limits that both ends of a link must agree on."""
+
+MAX_BATCH_ITEMS = 500
+MAX_BATCH_BYTES = 2**20
+"""Under the default packet limits of gRPC and Mosquitto."""
+MAX_ID_LENGTH = 64
+MAX_RESULT_BYTES = 6 * 2**10
+"""A full page of results this large still fits in gRPC's default of 4 MB."""
+MAX_IDENTIFIER_LENGTH = 255
+MAX_PAGE_RESULTS = 500
+CHUNK_BYTES = 2**18
+
+KEEPALIVE_SECONDS = 30
+"""How often a client pings an idle link, over gRPC or MQTT."""

@@ -1,0 +1,93 @@
+"""Results to messages and back. A result's `file` never travels."""
+
+import math
+from datetime import timezone
+from typing import Any
+
+from google.protobuf.message import Message
+
+from edge_agent.result import MAX_FEATURES, Eye, Outcome, Result, Status
+from edge_agent.wire.limits import MAX_IDENTIFIER_LENGTH, MAX_RESULT_BYTES
+from edge_agent.wire.v1 import result_pb2 as pb
+
+_REQUIRED = ("scan_id", "task", "model", "runtime")
+_IDENTIFIERS = ("backbone_id", "patient_id", "accession", "study_uid", "site", "device")
+_OPTIONAL = (*_IDENTIFIERS, "reason", "unfamiliarity", "features", "picked_for_review", "review_probability")
+_FINDING = ("label", "probabilities", "grade", "referable", "referable_score")
+
+_STATUSES: dict[int, Status] = {
+    pb.STATUS_OK: "ok",
+    pb.STATUS_UNGRADABLE: "ungradable",
+    pb.STATUS_REJECTED: "rejected",
+}
+_OUTCOMES: dict[int, Outcome] = {
+    pb.OUTCOME_URGENT: "urgent",
+    pb.OUTCOME_REFER: "refer",
+    pb.OUTCOME_ROUTINE: "routine",
+    pb.OUTCOME_RETAKE: "retake",
+}
+_EYES: dict[int, Eye] = {pb.EYE_LEFT: "left", pb.EYE_RIGHT: "right"}
+
+
+def result_to_proto(result: Result) -> pb.Result:
+    message = pb.Result(
+        **{name: getattr(result, name) for name in (*_REQUIRED, *_OPTIONAL, "measurements")},
+        status=pb.Status.Value(f"STATUS_{result.status.upper()}"),
+        outcome=pb.Outcome.Value(f"OUTCOME_{result.outcome.upper()}"),
+        eye=pb.Eye.Value(f"EYE_{(result.eye or 'unspecified').upper()}"),
+    )
+    if result.status == "ok":
+        message.finding.CopyFrom(pb.Finding(**{name: getattr(result, name) for name in _FINDING}))
+    if result.screened_at:
+        message.screened_at.FromDatetime(result.screened_at)
+    return message
+
+
+def result_from_proto(message: pb.Result) -> Result:
+    """Raises ValueError, quoting no value, if the message is incomplete or contradicts itself."""
+    if message.status not in _STATUSES or message.outcome not in _OUTCOMES:
+        raise ValueError("the status or the outcome is missing or unknown")
+    values = {name: getattr(message, name) for name in _REQUIRED}
+    values |= {name: _optional(message, name) for name in _OPTIONAL}
+    if message.HasField("finding"):
+        finding = message.finding
+        values |= {
+            "label": finding.label or None,
+            "probabilities": dict(sorted(finding.probabilities.items())) or None,
+            "grade": _optional(finding, "grade"),
+            "referable": finding.referable,
+            "referable_score": finding.referable_score,
+        }
+    if message.HasField("screened_at"):
+        values["screened_at"] = message.screened_at.ToDatetime(timezone.utc)
+    return Result(
+        **values,
+        status=_STATUSES[message.status],
+        outcome=_OUTCOMES[message.outcome],
+        eye=_EYES.get(message.eye),
+        measurements=dict(sorted(message.measurements.items())) or None,
+    )
+
+
+def check_limits(message: pb.Result) -> None:
+    """Raises ValueError, quoting no value, if a hub must not store the message."""
+    if message.ByteSize() > MAX_RESULT_BYTES:
+        raise ValueError(f"the result is over {MAX_RESULT_BYTES} bytes")
+    for name in (*_REQUIRED, *_IDENTIFIERS):
+        text = getattr(message, name)
+        if name in _REQUIRED and not text:
+            raise ValueError(f"{name} is missing")
+        if len(text) > MAX_IDENTIFIER_LENGTH or "\0" in text:  # PostgreSQL's text cannot hold a NUL
+            raise ValueError(f"{name} is over {MAX_IDENTIFIER_LENGTH} characters, or holds a NUL")
+    if len(message.features) % 2 or len(message.features) > 2 * MAX_FEATURES:
+        raise ValueError(f"the features are not up to {MAX_FEATURES} float16 numbers")
+    finding = message.finding
+    shares = (finding.referable_score, message.review_probability, *finding.probabilities.values())
+    if not all(0 <= share <= 1 + 1e-6 for share in shares):  # a sum of float32 numbers can pass 1
+        raise ValueError("a probability is not between 0 and 1")
+    if not all(map(math.isfinite, (message.unfamiliarity, *message.measurements.values()))):
+        raise ValueError("a number is not finite")
+
+
+def _optional(message: Message, name: str) -> Any:
+    return getattr(message, name) if message.HasField(name) else None

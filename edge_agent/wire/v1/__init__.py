@@ -1,0 +1,1 @@
+"""Generated from proto/diascreen/v1 by proto/generate.py."""
