@@ -1,0 +1,43 @@
+"""Whose scan a file is, according to the site's pattern."""
+
+import os
+import re
+from pathlib import PurePath
+
+from edge_agent.errors import DiascreenError
+from edge_agent.result import Eye, Subject
+
+GROUPS = ("patient_id", "eye", "accession")
+EXAMPLE = "'(?P<patient_id>[^/_]+)_(?P<eye>left|right)'"
+EYES: dict[str, Eye] = {
+    **dict.fromkeys(("l", "le", "lt", "left", "os"), "left"),
+    **dict.fromkeys(("r", "re", "rt", "right", "od"), "right"),
+}
+
+
+class PathPattern:
+    def __init__(self, expression: str) -> None:
+        try:
+            self._pattern = re.compile(expression)
+        except re.error as error:
+            raise DiascreenError(
+                f"The pattern is not a regular expression: {error}. One that is: {EXAMPLE}"
+            ) from error
+        unknown = [name for name in self._pattern.groupindex if name not in GROUPS]
+        if unknown or not self._pattern.groupindex:
+            fault = f"a group named {unknown[0]!r}" if unknown else "no named group"
+            raise DiascreenError(
+                f"The pattern has {fault}. Name its groups {', '.join(GROUPS)}, as in {EXAMPLE}"
+            )
+
+    def subject(self, path: PurePath) -> Subject:
+        """`path` is relative to the watched folder, so that the folder's own name never becomes a patient."""
+        text = os.fsencode(path.as_posix()).decode(errors="backslashreplace")
+        # A pattern may mark the start of a name with either ^ or /.
+        match = self._pattern.search(text) or self._pattern.search(f"/{text}")
+        found = {name: value.strip() for name, value in match.groupdict("").items()} if match else {}
+        return Subject(
+            patient_id=found.get("patient_id") or None,
+            accession=found.get("accession") or None,
+            eye=EYES.get(found.get("eye", "").lower()),
+        )

@@ -1,0 +1,9 @@
+"""The device's database: results, the files that they came from, and the outbox."""
+
+from edge_agent.store.claim import claim, is_claimed
+from edge_agent.store.database import StoreError
+from edge_agent.store.outbox import Outbox
+from edge_agent.store.results import Store
+from edge_agent.store.screened import FileVersion
+
+__all__ = ["FileVersion", "Outbox", "Store", "StoreError", "claim", "is_claimed"]

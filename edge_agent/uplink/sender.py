@@ -1,0 +1,115 @@
+"""The sender: a bounded window of the outbox is in flight, and what gets no receipt is sent again."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import closing
+from queue import Empty, SimpleQueue
+from threading import Event
+
+from edge_agent.errors import DiascreenError
+from edge_agent.identity import Identity
+from edge_agent.store import Outbox
+from edge_agent.uplink.protocol import RECEIPT_SECONDS, Answer, Connect, Transport
+from edge_agent.wire.v1.uplink_pb2 import Batch, Receipt
+
+log = logging.getLogger(__name__)
+
+BATCH_ITEMS = 32
+"""About 30 KB, which a 10 kbit/s link carries before its receipt is overdue."""
+WINDOW_ITEMS = 4 * BATCH_ITEMS
+TICK_SECONDS = 0.2
+GREETING_SECONDS = 2.0
+HEARTBEAT_SECONDS = 15.0
+AGEING_SECONDS = 600.0
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 15.0
+
+CONNECTED = "connected"
+
+
+class Sender:
+    """`report` is told the state of the link: CONNECTED, or what is wrong."""
+
+    def __init__(
+        self,
+        outbox: Outbox,
+        identity: Identity,
+        connect: Connect,
+        report: Callable[[str], None],
+        keep_seconds: float,
+        timeout: float = RECEIPT_SECONDS,
+    ) -> None:
+        self._outbox = outbox
+        self._identity = identity
+        self._connect = connect
+        self._report = report
+        self._keep_seconds = keep_seconds
+        self._timeout = timeout
+
+    def run(self, stop: Event) -> None:
+        pause = FIRST_PAUSE_SECONDS
+        while not stop.is_set():
+            answers: SimpleQueue[Answer] = SimpleQueue()
+            try:
+                self._identity.check_dates()
+                with closing(self._connect(self._identity, answers.put)) as transport:
+                    if self._greet(transport, answers, stop):
+                        self._report(CONNECTED)
+                        pause = FIRST_PAUSE_SECONDS
+                        self._deliver(transport, answers, stop)
+            except (DiascreenError, OSError) as error:
+                self._report(str(error))
+                stop.wait(random.uniform(pause / 2, pause))  # so that a fleet does not return in step
+                pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+    def _greet(self, transport: Transport, answers: SimpleQueue[Answer], stop: Event) -> bool:
+        """Learn the epoch, and that a hub is listening: a broker takes batches whether or not one is."""
+        started = next_greeting = time.monotonic()
+        while not stop.is_set():
+            self._check_overdue(started)
+            if time.monotonic() >= next_greeting:
+                transport.send(Batch())
+                next_greeting += GREETING_SECONDS
+            if self._settle_next(answers):
+                return True
+        return False
+
+    def _deliver(self, transport: Transport, answers: SimpleQueue[Answer], stop: Event) -> None:
+        in_flight: dict[str, float] = {}
+        heard = aged = asked = time.monotonic()
+        while not stop.is_set():
+            now = time.monotonic()
+            self._check_overdue(min(in_flight.values(), default=heard + HEARTBEAT_SECONDS))
+            while (room := WINDOW_ITEMS - len(in_flight)) and (
+                items := self._outbox.pending(min(room, BATCH_ITEMS), skip=in_flight)
+            ):
+                transport.send(Batch(items=items))
+                in_flight |= {item.id: now for item in items}
+            if now - max(heard, asked) > HEARTBEAT_SECONDS:
+                transport.send(Batch())  # an idle device must learn of a new epoch too
+                asked = now
+            if receipt := self._settle_next(answers):
+                heard = time.monotonic()
+                for item_id in (*receipt.acknowledged, *(refusal.id for refusal in receipt.refused)):
+                    in_flight.pop(item_id, None)
+                if heard - aged > AGEING_SECONDS:
+                    self._outbox.age(heard - aged, self._keep_seconds)
+                    aged = heard
+
+    def _settle_next(self, answers: SimpleQueue[Answer]) -> Receipt | None:
+        try:
+            answer = answers.get(timeout=TICK_SECONDS)
+        except Empty:
+            return None
+        if isinstance(answer, DiascreenError):
+            raise answer
+        self._outbox.settle(answer)
+        for refusal in answer.refused:
+            log.error("The hub refused item %s, which stays on this device: %s", refusal.id, refusal.reason)
+        return answer
+
+    def _check_overdue(self, sent: float) -> None:
+        if time.monotonic() - sent > self._timeout:
+            raise DiascreenError(f"The hub gave no receipt in {self._timeout:g} s. Check that it runs.")
