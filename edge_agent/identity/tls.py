@@ -42,7 +42,8 @@ def grpc_channel(host: str, port: int, *, authority: bytes, certificate: bytes, 
 class _HubContext(ssl.SSLContext):
     def wrap_socket(self, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
         # paho passes the address that it dialled, and has no option to verify another name.
-        return super().wrap_socket(*args, **kwargs | {"server_hostname": HUB_NAME})
+        kwargs["server_hostname"] = HUB_NAME
+        return super().wrap_socket(*args, **kwargs)
 
 
 def ssl_context(*, authority: Path, certificate: Path, key: Path) -> ssl.SSLContext:

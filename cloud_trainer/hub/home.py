@@ -1,0 +1,39 @@
+"""A hub's state, which the running hub and commands such as `invite` open at the same time."""
+
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import URL
+
+from cloud_trainer.hub.keys import Keys, create_keys
+from cloud_trainer.hub.settings import HubSettings
+from cloud_trainer.hub.store.database import Database
+from cloud_trainer.hub.store.parts import Parts
+from edge_agent.config import load_settings
+from edge_agent.errors import DiascreenError
+
+
+class Hub:
+    """The settings, keys, database and bundle parts in `home`. `flags` override its config.toml."""
+
+    def __init__(self, home: Path, *, create: bool = False, **flags: object) -> None:
+        self.home = home
+        self.settings = load_settings(HubSettings, home / "config.toml", **flags)
+        keys, file = home / "keys", home / "hub.db"
+        if not create and not keys.exists():
+            raise DiascreenError(f"No hub has run in {home}. Start `cloud-trainer hub`, or check --home.")
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(home / "setup.lock", timeout=60):
+            if not self.settings.database and not file.exists():
+                file.touch(mode=0o600)  # SQLite gives its journal the same mode
+            self.database = Database(self.settings.database or URL.create("sqlite", database=str(file)))
+            if not keys.exists() and self.database.endpoint() is None:
+                create_keys(keys)
+        self.keys = Keys(keys)
+        self.parts = Parts(self.settings.parts or str(home / "parts"))
+
+    def __enter__(self) -> "Hub":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()

@@ -1,0 +1,125 @@
+"""Running the hub: the gRPC services and the broker, on one event loop."""
+
+import asyncio
+import ipaddress
+import logging
+import signal
+import socket
+from collections.abc import Callable
+from typing import TypeVar
+
+import grpc
+from filelock import FileLock, Timeout
+
+from cloud_trainer.hub.broker import DeviceBroker
+from cloud_trainer.hub.home import Hub
+from cloud_trainer.hub.services.changes import Changes
+from cloud_trainer.hub.services.enrolment import Enrolment
+from cloud_trainer.hub.services.gateway import Gateway
+from cloud_trainer.hub.services.releases import Releases
+from cloud_trainer.hub.services.uplink import Uplink
+from cloud_trainer.hub.store.database import Endpoint
+from edge_agent.errors import DiascreenError
+from edge_agent.identity.tls import address
+from edge_agent.wire.limits import KEEPALIVE_SECONDS, MAX_BATCH_BYTES
+from edge_agent.wire.v1.enrolment_pb2_grpc import add_EnrolmentServicer_to_server
+from edge_agent.wire.v1.gateway_pb2_grpc import add_GatewayServicer_to_server
+from edge_agent.wire.v1.releases_pb2_grpc import add_ReleasesServicer_to_server
+from edge_agent.wire.v1.uplink_pb2_grpc import add_UplinkServicer_to_server
+
+log = logging.getLogger(__name__)
+
+DEFAULT = Endpoint(host="127.0.0.1", grpc_port=7443, mqtt_port=8883)
+GRPC_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # or a second hub would silently share the port
+    ("grpc.max_receive_message_length", MAX_BATCH_BYTES),
+    ("grpc.keepalive_time_ms", 4 * KEEPALIVE_SECONDS * 1000),
+    # By default a server hangs up on a client that pings more than once in five minutes.
+    ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_SECONDS * 1000 // 2),
+]
+
+T = TypeVar("T")
+
+
+def serve(hub: Hub, ready: Callable[[Endpoint], None], *, restored: bool = False) -> None:
+    """Run until SIGINT or SIGTERM. `restored` says that the database came from a backup."""
+    lock = FileLock(hub.home / "hub.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise DiascreenError(f"A hub is already running in {hub.home}.") from error
+    try:
+        if restored:
+            hub.database.begin_epoch()
+        asyncio.run(_serve(hub, ready))
+    finally:
+        lock.release()
+
+
+def interface_for(host: str) -> str:
+    """A hub whose name is this machine's own is not opened to the network."""
+    try:
+        if ipaddress.ip_address(host).is_loopback:
+            return host
+    except ValueError:
+        if host == "localhost":
+            return "127.0.0.1"
+    return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
+
+
+async def _serve(hub: Hub, ready: Callable[[Endpoint], None]) -> None:
+    last = hub.database.endpoint()
+    host = hub.settings.host or (last or DEFAULT).host
+    interface = interface_for(host)
+    server = grpc.aio.server(options=GRPC_OPTIONS)
+    credentials = grpc.ssl_server_credentials(
+        [(hub.keys.key_file.read_bytes(), hub.keys.certificate_file.read_bytes())],
+        hub.keys.authority_file.read_bytes(),
+        require_client_auth=True,
+    )
+
+    def bind_grpc(port: int) -> int:
+        return server.add_secure_port(address(interface, port), credentials)
+
+    def bind_mqtt(port: int) -> socket.socket:
+        family = socket.AF_INET6 if ":" in interface else socket.AF_INET
+        return socket.create_server((interface, port), family=family, dualstack_ipv6=interface == "::")
+
+    with _bind(bind_mqtt, "mqtt_port", hub, last) as listener:
+        endpoint = Endpoint(host, _bind(bind_grpc, "grpc_port", hub, last), listener.getsockname()[1])
+        hub.database.set_endpoint(endpoint)
+        if last and endpoint != last:
+            log.warning("The hub's address has changed. Edit identity/hub.json on each device and gateway.")
+
+        changes = Changes(hub.database)
+        add_EnrolmentServicer_to_server(Enrolment(hub, endpoint.mqtt_port), server)
+        add_UplinkServicer_to_server(Uplink(hub), server)
+        add_ReleasesServicer_to_server(Releases(hub, changes.releases), server)
+        add_GatewayServicer_to_server(Gateway(hub, changes.results), server)
+        async with DeviceBroker(hub, listener):
+            await server.start()
+            polling = asyncio.create_task(changes.poll())
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(stop, polling.cancel)
+            try:
+                ready(endpoint)
+                await asyncio.wait([polling])
+            finally:
+                await server.stop(grace=0.2)  # streams never end, and clients repeat a call that is cut
+            if not polling.cancelled():
+                polling.result()
+
+
+def _bind(bind: Callable[[int], T], setting: str, hub: Hub, last: Endpoint | None) -> T:
+    """Port 0 takes a free port: the last one if it can, since that is where enrolled devices look."""
+    wanted: int | None = getattr(hub.settings, setting)
+    ports = [wanted or getattr(last or DEFAULT, setting)]
+    if wanted == 0:
+        ports = [*ports, 0] if last else [0]
+    for port in ports:
+        try:
+            return bind(port)
+        except (OSError, RuntimeError):  # gRPC raises the latter
+            continue
+    flag = f"--{setting.replace('_', '-')}"
+    raise DiascreenError(f"Cannot listen on port {port}. Stop what uses it, or choose another with {flag}.")

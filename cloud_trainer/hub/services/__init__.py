@@ -1,0 +1,1 @@
+"""The gRPC services that proto/diascreen/v1 describes, one a file."""

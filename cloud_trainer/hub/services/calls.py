@@ -1,0 +1,40 @@
+"""What every call does: check who is calling, and run its blocking work off the event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import grpc
+from cryptography import x509
+from sqlalchemy.exc import SQLAlchemyError
+
+from cloud_trainer.hub.certificates import Member
+from edge_agent.errors import DiascreenError
+
+log = logging.getLogger(__name__)
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+T = TypeVar("T")
+
+
+async def caller(context: Context, role: str) -> Member:
+    """The holder of the call's certificate, which TLS has verified. Ends the call unless it has `role`."""
+    (pem,) = context.auth_context()["x509_pem_cert"]
+    member = Member.of(x509.load_pem_x509_certificate(pem))
+    if not member.may_act_as(role):
+        await context.abort(
+            grpc.StatusCode.PERMISSION_DENIED, f"This call needs a current {role} certificate."
+        )
+    return member
+
+
+async def work(context: Context, function: Callable[..., T], *arguments: object) -> T:
+    """Run `function` in a thread, and end the call with the status that fits its failure."""
+    try:
+        return await asyncio.to_thread(function, *arguments)
+    except DiascreenError as error:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+    except (SQLAlchemyError, OSError) as error:
+        log.error("The hub's storage failed: %s", getattr(error, "orig", error))
+        await context.abort(grpc.StatusCode.UNAVAILABLE, "The hub's storage failed. Try again.")

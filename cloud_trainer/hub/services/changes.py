@@ -1,0 +1,55 @@
+"""Waking open streams. The database is polled, because `release` writes to it from another process."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from cloud_trainer.hub.store.database import Database
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+RECHECK_SECONDS = 60
+
+
+class Changes:
+    """One poll serves every stream."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.results = Signal()
+        self.releases = Signal()
+
+    async def poll(self) -> None:
+        while True:
+            try:
+                state = await asyncio.to_thread(self._database.state)
+            except SQLAlchemyError as error:
+                log.error("Cannot read the database: %s", getattr(error, "orig", error))
+                await asyncio.sleep(5)
+                continue
+            self.results.update((state.epoch, state.last_position))
+            self.releases.update(state.last_release)
+            await asyncio.sleep(POLL_SECONDS)
+
+
+class Signal:
+    def __init__(self) -> None:
+        self._value: object = None
+        self._changed = asyncio.Event()
+
+    def update(self, value: object) -> None:
+        if value != self._value:
+            self._changed.set()
+            self._value, self._changed = value, asyncio.Event()
+
+    async def __aiter__(self) -> AsyncIterator[None]:
+        """Yields at once, after each change, and now and then, so that a stream checks its caller again."""
+        while True:
+            changed = self._changed  # taken first, so that a change during the stream's query is not missed
+            yield
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(changed.wait(), RECHECK_SECONDS)

@@ -1,0 +1,21 @@
+"""The hub's settings: config.toml in its home."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from edge_agent.config import Settings
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class HubSettings(Settings):
+    """Devices hold the hub's address, so a part of it that is left out stays as at the last start."""
+
+    host: Annotated[str, Field(pattern=r"^([\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)$")] | None = None
+    grpc_port: Port | None = None
+    mqtt_port: Port | None = None
+    database: str | None = None
+    """An SQLAlchemy URL, in place of hub.db in the home."""
+    parts: str | None = None
+    """An fsspec URL, in place of parts/ in the home."""

@@ -1,0 +1,1 @@
+"""The hub's database, SQLite or PostgreSQL, and its store of bundle parts."""

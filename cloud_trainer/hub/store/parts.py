@@ -1,0 +1,31 @@
+"""Bundle parts, each kept once under its SHA-256, in a folder or anywhere else that fsspec reaches."""
+
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from edge_agent.bundle import digest
+from edge_agent.errors import DiascreenError
+from edge_agent.files import write_atomically
+
+
+class Parts:
+    def __init__(self, url: str) -> None:
+        try:
+            self._files, self._root = fsspec.core.url_to_fs(url)
+        except (ValueError, ImportError) as error:
+            raise DiascreenError(f"Cannot open the store of bundle parts: {error}") from error
+
+    def add(self, content: bytes) -> None:
+        path = f"{self._root}/{digest(content)}"
+        if isinstance(self._files, LocalFileSystem):
+            write_atomically(Path(path), content)  # fsspec neither syncs nor renames; object stores need not
+        else:
+            self._files.pipe_file(path, content)
+
+    def read(self, part_digest: str, offset: int, size: int) -> bytes:
+        """Up to `size` bytes; none past the end."""
+        with self._files.open(f"{self._root}/{part_digest}", "rb", cache_type="none") as file:
+            file.seek(offset)
+            return bytes(file.read(size))
