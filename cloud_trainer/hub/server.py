@@ -50,7 +50,7 @@ def serve(hub: Hub, ready: Callable[[Endpoint], None], *, restored: bool = False
         raise DiascreenError(f"A hub is already running in {hub.home}.") from error
     try:
         if restored:
-            hub.database.begin_epoch()
+            hub.database.mark_restored()
         asyncio.run(_serve(hub, ready))
     finally:
         lock.release()

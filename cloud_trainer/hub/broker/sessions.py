@@ -9,6 +9,7 @@ from typing import Any
 from amqtt.adapters import StreamWriterAdapter
 from amqtt.broker import Broker
 from amqtt.contexts import Action, BrokerConfig, ListenerConfig, ListenerType
+from amqtt.errors import ProtocolHandlerError
 from amqtt.mqtt.connack import NOT_AUTHORIZED, ConnackPacket
 from amqtt.mqtt.connect import ConnectPacket
 from amqtt.mqtt.constants import QOS_0
@@ -85,7 +86,9 @@ class DeviceBroker(Broker):
         session.add_done_callback(lambda _: link.close())
         await link.closed.wait()
         session.cancel()
-        await asyncio.gather(session, return_exceptions=True)
+        (outcome,) = await asyncio.gather(session, return_exceptions=True)
+        if isinstance(outcome, Exception) and not isinstance(outcome, ProtocolHandlerError | OSError):
+            log.error("The MQTT session of %s failed.", name, exc_info=outcome)
         if self._links.get(name) is link:
             del self._links[name]
             await self._cleanup_session(name)

@@ -12,10 +12,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
-from cloud_trainer.hub.store.tables import hub
+from cloud_trainer.hub.store.tables import hub, members
 from edge_agent.errors import DiascreenError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+RELEASES_SKIPPED = 1000
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,15 @@ class Database:
         with self.writing() as connection:
             connection.execute(hub.update().values(asdict(endpoint)))
 
-    def begin_epoch(self) -> None:
-        """Make devices resend what they kept, and gateways read from the first result."""
+    def mark_restored(self) -> None:
+        """Allow for what happened between the backup and its restore."""
         with self.writing() as connection:
+            # Devices resend what they kept, and gateways read from the first result.
             connection.execute(hub.update().values(epoch=secrets.token_hex(8)))
+            # Devices refuse a number that they have passed.
+            connection.execute(hub.update().values(last_release=hub.c.last_release + RELEASES_SKIPPED))
+            # A token that the backup holds as unused may have been used since.
+            connection.execute(members.delete().where(members.c.certificate.is_(None)))
 
     def close(self) -> None:
         self._engine.dispose()
