@@ -48,6 +48,8 @@ class Manifest(Section):
     """The task's own settings for preparing a scan."""
     check: dict[str, Any]
     """The task's own settings for its quality gate. Tuning never changes them."""
+    feature_spread: list[Annotated[float, Field(gt=0)]] = [1.0]
+    """Each feature's standard deviation on the training data, where its mean is 0. Unfamiliarity's unit."""
     decision: Decision
     training: dict[str, Any]
     """The recipe and data behind the model. A device does not read it."""

@@ -1,0 +1,166 @@
+"""The commands that make and judge models. Each imports its work when it runs, so that the rest start fast."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from edge_agent.cli.console import Json, report, say
+from edge_agent.errors import DiascreenError
+from edge_agent.files import write_atomically
+
+if TYPE_CHECKING:
+    from cloud_trainer.training.tune import Tuned
+
+Labels = Annotated[list[Path], typer.Argument(exists=True, help="Label tables, or folders of class folders.")]
+Source = Annotated[
+    str, typer.Argument(metavar="BUNDLE", help="A bundle file, or a task's name for its starter.")
+]
+Out = Annotated[Path, typer.Option(dir_okay=False, help="The bundle to write.")]
+Pattern = Annotated[
+    str | None, typer.Option(help="A regular expression that finds the patient in a file's name.")
+]
+OnePerPatient = Annotated[bool, typer.Option("--one-per-patient", help="No patient has more than one scan.")]
+Sensitivity = Annotated[float | None, typer.Option(min=0.01, max=0.999, help="The required sensitivity.")]
+
+_FIGURES = {"auc": 5, "sensitivity": 11, "specificity": 11, "kappa": 6}
+
+
+def train(
+    labels: Labels,
+    out: Out,
+    recipe: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A TOML file of settings.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="Default: retina.")] = None,
+    backbone: Annotated[
+        str | None, typer.Option(help="densenet (default), iscnn-1, iscnn-2 or iscnn-3.")
+    ] = None,
+    head: Annotated[str | None, typer.Option(help="rbf (default) or linear.")] = None,
+    weights: Annotated[
+        str | None,
+        typer.Option(help="Start from a Hugging Face model, a .safetensors or .bundle file, or 'none'."),
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=0, help="0 keeps the backbone frozen. Default: 12.")
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="The input's side in pixels. Default: 448.")] = None,
+    lesions: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A table of lesion masks.")
+    ] = None,
+    sensitivity: Sensitivity = None,
+    seed: int | None = None,
+    patient_pattern: Pattern = None,
+    one_per_patient: OnePerPatient = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from OUT.checkpoint.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train a backbone and a head, tune the head with EB-OLM, export the bundle and test it."""
+    from cloud_trainer.data.labels import read_labels
+    from cloud_trainer.data.lesions import lesion_files
+    from cloud_trainer.training.recipe import Recipe
+    from edge_agent.config import load_settings
+    from edge_agent.tasks import task_named
+
+    flags = {
+        "task": task,
+        "backbone": backbone,
+        "head": head,
+        "weights": weights,
+        "epochs": epochs,
+        "seed": seed,
+    }
+    settings = load_settings(Recipe, recipe, required_sensitivity=sensitivity, size=size, **flags)
+    examples = read_labels(labels, task_named(settings.task).classes, patient_pattern, one_per_patient)
+    masks = lesion_files(lesions) if lesions else {}
+    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    if checkpoint.exists() and not resume:
+        raise DiascreenError(
+            f"{checkpoint} holds an unfinished run. Add --resume, or delete it to start again."
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+    from cloud_trainer.training.train import train as run_training
+
+    _finish(run_training(examples, settings, checkpoint, masks), out, as_json)
+    checkpoint.unlink(missing_ok=True)
+
+
+def tune(
+    source: Source,
+    labels: Labels,
+    out: Out,
+    sensitivity: Sensitivity = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    patient_pattern: Pattern = None,
+    one_per_patient: OnePerPatient = False,
+    as_json: Json = False,
+) -> None:
+    """Tune a bundle's head alone with EB-OLM, and test it before and after on other patients."""
+    from cloud_trainer.data.labels import read_labels
+    from cloud_trainer.training.tune import tune_bundle
+    from edge_agent.bundle import Bundle
+    from edge_agent.tasks import task_named
+
+    bundle = Bundle.open(source)
+    examples = read_labels(labels, task_named(bundle.manifest.task).classes, patient_pattern, one_per_patient)
+    _finish(tune_bundle(bundle, examples, sensitivity, seed), out, as_json)
+
+
+def evaluate(
+    source: Source,
+    labels: Labels,
+    out: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Write the bundle with these figures in it.")
+    ] = None,
+    patient_pattern: Pattern = None,
+    one_per_patient: OnePerPatient = False,
+    as_json: Json = False,
+) -> None:
+    """Judge a bundle as a device runs it: on the rows marked test, or on all where none is."""
+    from cloud_trainer.data.labels import read_labels
+    from cloud_trainer.heads.bundling import head_of
+    from cloud_trainer.training.evaluate import Screened, fair_test
+    from edge_agent.bundle import Bundle
+    from edge_agent.tasks import task_named
+
+    bundle = Bundle.open(source)
+    classes = task_named(bundle.manifest.task).classes
+    screened = Screened.by(
+        bundle, fair_test(bundle, read_labels(labels, classes, patient_pattern, one_per_patient))
+    )
+    evaluation = screened.evaluation(head_of(bundle, classes), bundle.manifest.decision)
+    if out:
+        bundle.replace(evaluation=evaluation).write(out)
+    report(
+        [{"model": bundle.id} | evaluation.model_dump()],
+        {"scans": 5, "patients": 8, "refused": 7} | _FIGURES,
+        as_json,
+    )
+
+
+def export(
+    source: Source,
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write.")],
+    kind: Annotated[Literal["onnx"], typer.Option("--format")] = "onnx",
+) -> None:
+    """Write a bundle's graphs and manifest, for use elsewhere."""
+    from edge_agent.bundle import BACKBONE, HEAD, MANIFEST
+    from edge_agent.screener import Screener
+
+    bundle = Screener(source, kind).bundle
+    for part in (BACKBONE, HEAD, MANIFEST):
+        write_atomically(out / part, bundle.parts[part])
+        say(f"Wrote {out / part}")
+
+
+def _finish(tuned: "Tuned", out: Path, as_json: bool) -> None:
+    tuned.bundle.write(out)
+    tested = tuned.bundle.manifest.evaluation
+    assert tested is not None
+    say(f"Wrote {out}. On {tested.scans} scans of {tested.patients} patients that it never learnt from:")
+    rows = [{"head": "before EB-OLM"} | tuned.before, {"head": "after EB-OLM"} | tuned.after]
+    report(rows, {"head": 13} | _FIGURES | {"specificity_at_required": 0}, as_json)
+
+
+COMMANDS = [train, tune, evaluate, export]

@@ -1,0 +1,1 @@
+"""Labelled sets, patient splits and augmentation."""

@@ -1,0 +1,156 @@
+"""Reading labelled scans from tables and class folders."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from edge_agent.decision import Classes
+from edge_agent.errors import DiascreenError
+from edge_agent.scans import find_scans
+from edge_agent.scans.table import Row, plain, read_table
+
+FILE_HEADINGS = ("image", "image_name", "filename", "path", "id_code", "image_id")
+_COLUMNS = {
+    "file": FILE_HEADINGS,
+    "grade": ("retinopathy_grade", "level", "diagnosis", "label"),
+    "patient": ("patient_id",),
+    "split": ("set", "subset"),
+}
+_SPLITS = {"": "", "test": "test", "testing": "test", "train": "train", "training": "train"} | dict.fromkeys(
+    ("val", "valid", "validation", "dev", "tune", "tuning"), "tuning"
+)
+_IMAGES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm"}
+
+
+@dataclass(frozen=True)
+class Example:
+    file: Path
+    label: int
+    patient: str
+    split: str
+    """`train`, `tuning`, `test`, or empty where the source does not say."""
+    source: str
+
+
+def read_labels(
+    sources: Sequence[Path],
+    classes: Classes,
+    patient_pattern: str | None = None,
+    one_per_patient: bool = False,
+) -> list[Example]:
+    """Read tables and class folders. Every faulty row is reported, before any work starts."""
+    pattern = _compiled(patient_pattern)
+    examples, faults = [], []
+    for source in sources:
+        whole = source.absolute()
+        folder = Folder(source if source.is_dir() else source.parent)
+        rows = _folder_rows(source) if source.is_dir() else read_table(source, _COLUMNS, ("file", "grade"))
+        if not rows:
+            raise DiascreenError(f"{source} holds no labelled scans.")
+        if not (pattern or one_per_patient or "patient" in rows[0].cells):
+            raise DiascreenError(
+                f"{source} does not say which patient each scan is of, and two eyes of one patient must not "
+                "fall on both sides of a split. Add a 'patient' column, give --patient-pattern, or, if no "
+                "patient has two scans, --one-per-patient."
+            )
+        for row in rows:
+            try:
+                file = folder.find(row.cells["file"])
+                label = _label(row.cells["grade"], classes)
+                patient = _patient(row, file, pattern, one_per_patient)
+                split = _split(row.cells.get("split", ""))
+                examples.append(Example(file, label, patient, split, f"{whole.parent.name}/{whole.name}"))
+            except ValueError as fault:
+                faults.append(f"{row.place}: {fault}")
+    require_none(faults)
+    return examples
+
+
+def require_none(faults: Sequence[str]) -> None:
+    if faults:
+        more = [f"... and {len(faults) - 10} more"] if len(faults) > 10 else []
+        raise DiascreenError("\n  ".join(["Mend or remove these first:", *faults[:10], *more]))
+
+
+class Folder:
+    """Finds the files that a table names: by their path from it, or by name alone anywhere below it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for file in find_scans([self._root]):
+            if file.suffix.lower() in _IMAGES:
+                index[file.name.casefold()].append(file)
+                index[file.stem.casefold()].append(file)
+        return index
+
+    def find(self, name: str) -> Path:
+        given = Path(name.replace("\\", "/"))
+        if (self._root / given).is_file():
+            return self._root / given
+        above = [part.casefold() for part in given.parent.parts]
+        matches = [
+            file
+            for file in self._by_name.get(given.name.casefold(), [])
+            if not above or [part.casefold() for part in file.parent.parts[-len(above) :]] == above
+        ]
+        if len(matches) > 1:
+            raise ValueError(f"{name!r} could be {matches[0]} or {matches[1]}; give its path")
+        if not matches:
+            raise ValueError(f"there is no image {name!r} in {self._root}")
+        return matches[0]
+
+
+def _folder_rows(root: Path) -> list[Row]:
+    """`root/CLASS/...`, or `root/SPLIT/CLASS/...`."""
+    rows = []
+    for file in find_scans([root]):
+        folders = list(file.relative_to(root).parent.parts)
+        split = folders.pop(0) if folders and plain(folders[0]) in _SPLITS else ""
+        if folders:
+            rows.append(
+                Row(str(file), {"file": str(file.relative_to(root)), "grade": folders[0], "split": split})
+            )
+    return rows
+
+
+def _label(text: str, classes: Classes) -> int:
+    names = [plain(name) for name in classes.names]
+    if plain(text) in names:
+        return names.index(plain(text))
+    if classes.ordinal and (number := re.fullmatch(r"(\d)([.,]0+)?", text)) and int(number[1]) < len(names):
+        return int(number[1])
+    numbers = f"0 to {len(names) - 1}, or " if classes.ordinal else ""
+    raise ValueError(f"{text!r} is not a class: use {numbers}{', '.join(classes.names)}")
+
+
+def _split(text: str) -> str:
+    if plain(text) not in _SPLITS:
+        raise ValueError(f"the split {text!r} is not train, validation or test")
+    return _SPLITS[plain(text)]
+
+
+def _patient(row: Row, file: Path, pattern: re.Pattern[str] | None, one_per_patient: bool) -> str:
+    if patient := row.cells.get("patient"):
+        return patient
+    if pattern:
+        match = pattern.search(row.cells["file"])
+        if not match or not (patient := match[pattern.groupindex.get("patient_id", min(pattern.groups, 1))]):
+            raise ValueError(f"--patient-pattern finds no patient in {row.cells['file']!r}")
+        return patient
+    if not one_per_patient:
+        raise ValueError("the patient is blank")
+    return str(file)
+
+
+def _compiled(pattern: str | None) -> re.Pattern[str] | None:
+    try:
+        return re.compile(pattern) if pattern else None
+    except re.error as error:
+        raise DiascreenError(f"--patient-pattern is not a regular expression: {error}") from error

@@ -1,0 +1,93 @@
+"""Fundus photos cut to their field once, by the device's own code, and kept on disk for training."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from cloud_trainer.data.cameras import reframe, rephotograph
+from cloud_trainer.data.labels import Example, require_none
+from cloud_trainer.data.lesions import paste, read_lesions
+from cloud_trainer.progress import track
+from edge_agent.errors import Rejected, Ungradable
+from edge_agent.runtime.onnx import Floats
+from edge_agent.scans import read_scan
+from edge_agent.scans.photo import Pixels
+from edge_agent.tasks.retina.field import Preparation, normalise, read_field
+
+_PASTED_SHARE = 0.25
+_LEAST_PASTED = 2e-4  # of the photo's area, in lesions other than microaneurysms, to be sure of grade 2
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One photo as training shows it."""
+
+    tensor: Floats
+    grades: tuple[int, int]
+    """The lowest and the highest grade that it may have."""
+    lesions: Pixels | None
+    """A bit for each kind of lesion at each pixel, where that is known."""
+
+
+class Photos:
+    """`examples` holds those given, less any in which no retina can be seen."""
+
+    def __init__(
+        self, examples: Sequence[Example], preparation: Preparation, masks: Mapping[Path, Path] = {}
+    ) -> None:
+        self._preparation = preparation
+        size = preparation.size
+        with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
+            self._fields = np.memmap(file, np.uint8, "w+", shape=(len(examples), size, size, 4))
+        self.examples: list[Example] = []
+        faults = []
+        with ThreadPoolExecutor(4) as pool:
+            read = track(pool.map(self._read, examples), "Reading photos", len(examples))
+            for example, field in zip(examples, read, strict=True):
+                if isinstance(field, Rejected):
+                    faults.append(f"{example.file}: {field}")
+                elif not isinstance(field, Ungradable):
+                    self._fields[len(self.examples)] = field
+                    self.examples.append(example)
+        require_none(faults)
+        self._lesions = {photo.resolve(): read_lesions(photo, mask, size) for photo, mask in masks.items()}
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def _read(self, example: Example) -> Pixels | Rejected | Ungradable:
+        try:
+            field = read_field(read_scan(example.file), self._preparation.size)
+        except (Rejected, Ungradable) as refusal:
+            return refusal
+        return np.dstack([field.pixels, field.mask])
+
+    def _field(self, index: int) -> tuple[Pixels, Pixels]:
+        return np.array(self._fields[index, ..., :3]), np.array(self._fields[index, ..., 3])
+
+    def view(self, index: int, camera: Generator | None = None) -> Floats:
+        """The backbone's input for a photo: as a device prepares it, or through a simulated `camera`."""
+        if camera:
+            return self.lesson(index, camera, pasting=False).tensor
+        return normalise(*self._field(index), self._preparation)
+
+    def lesson(self, index: int, rng: Generator, pasting: bool = True) -> Lesson:
+        example = self.examples[index]
+        pixels, mask = self._field(index)
+        grades = (example.label, example.label)
+        outlined = self._lesions.get(example.file.resolve())
+        bits = outlined.bits if outlined else np.zeros_like(mask)
+        if pasting and self._lesions and example.label == 0 and rng.random() < _PASTED_SHARE:
+            donor = list(self._lesions.values())[rng.integers(len(self._lesions))]
+            pasted, pasted_bits = paste(pixels, mask, donor, rng)
+            if (pasted_bits > 1).mean() > _LEAST_PASTED:
+                pixels, bits, grades = pasted, pasted_bits, (2, 3)
+        pixels, layers = reframe(pixels, np.dstack([mask, bits]), rng)
+        tensor = normalise(rephotograph(pixels, rng), np.ascontiguousarray(layers[..., 0]), self._preparation)
+        known = bool(self._lesions) and (outlined is not None or example.label == 0)
+        return Lesson(tensor, grades, layers[..., 1] if known else None)

@@ -1,0 +1,94 @@
+"""Splitting by patient, and remembering which scans a model has seen."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cloud_trainer.data.labels import Example
+from edge_agent.bundle import Bundle
+from edge_agent.decision import Classes
+from edge_agent.errors import DiascreenError
+
+SEEN = "seen.bin"
+_MARK_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Split:
+    fit: list[Example]
+    """Trains the backbone and fits the head."""
+    tuning: list[Example]
+    """Tunes the head and sets its threshold."""
+    test: list[Example]
+    """Only ever reported on."""
+
+
+def split_by_patient(examples: Sequence[Example], classes: Classes, share: float, seed: int) -> Split:
+    """Keep the test and tuning rows that the labels mark; where they mark none, draw `share` of the patients."""
+    test, rest = hold_out(examples, "test", share, seed)
+    tuning, fit = hold_out(rest, "tuning", share, seed)
+    for name, part in (("testing", test), ("tuning", tuning), ("training", fit)):
+        require_both_sides(part, classes, name)
+    return Split(fit, tuning, test)
+
+
+def hold_out(
+    examples: Sequence[Example], split: str, share: float, seed: int
+) -> tuple[list[Example], list[Example]]:
+    """The rows of `split`, and the rest less any that shares a patient or a file's content with them."""
+    held = [example for example in examples if example.split == split] or _draw(
+        examples, share, f"{seed}{split}"
+    )
+    patients, contents = {example.patient for example in held}, marks(held)
+    return held, [e for e in examples if e.patient not in patients and mark(e.file) not in contents]
+
+
+def _draw(examples: Sequence[Example], share: float, salt: str) -> list[Example]:
+    """Draw alike from each source and each worst grade, so that adding a source moves no other's patients."""
+    worst = {
+        example.patient: (example.source, example.label)
+        for example in sorted(examples, key=lambda e: e.label)
+    }
+    strata = defaultdict(list)
+    for patient in sorted(
+        worst, key=lambda patient: hashlib.sha256(ascii((salt, patient)).encode()).digest()
+    ):
+        strata[worst[patient]].append(patient)
+    drawn = {
+        p for group in strata.values() for p in group[: min(math.ceil(share * len(group)), len(group) - 1)]
+    }
+    return [example for example in examples if example.patient in drawn]
+
+
+def require_both_sides(examples: Iterable[Example], classes: Classes, purpose: str) -> None:
+    if len({bool(classes.referable[example.label]) for example in examples}) < 2:
+        raise DiascreenError(
+            f"The patients left for {purpose} must include both referable and other scans. Add more patients."
+        )
+
+
+def mark(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes()).digest()[:_MARK_BYTES]
+
+
+def marks(examples: Iterable[Example]) -> set[bytes]:
+    return {mark(example.file) for example in examples}
+
+
+def seen_by(bundle: Bundle) -> set[bytes]:
+    """The marks of the files that trained or tuned this bundle, or one that it descends from."""
+    part = bundle.parts.get(SEEN, b"")
+    return {part[at : at + _MARK_BYTES] for at in range(0, len(part), _MARK_BYTES)}
+
+
+def seen_part(seen: Collection[bytes]) -> dict[str, bytes]:
+    return {SEEN: b"".join(sorted(seen))}
+
+
+def unseen(examples: Sequence[Example], seen: Collection[bytes]) -> list[Example]:
+    """The scans of the patients of whom no file has been seen."""
+    known = {example.patient for example in examples if mark(example.file) in seen}
+    return [example for example in examples if example.patient not in known]

@@ -1,0 +1,45 @@
+"""The figures that a clinic judges a model by. Each takes a weight for every scan."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Labels = NDArray[np.intp]
+
+
+def threshold_at(sensitivity: ArrayLike, score: Array, referable: Flags, weight: Array) -> Array:
+    """The highest threshold at which the scans with `score >= threshold` reach each sensitivity."""
+    order = np.argsort(-score[referable])
+    caught = np.cumsum(weight[referable][order])
+    enough = np.searchsorted(caught / caught[-1], np.asarray(sensitivity) - 1e-12)
+    thresholds: Array = score[referable][order][enough]
+    return thresholds
+
+
+def specificity_at(sensitivity: ArrayLike, score: Array, referable: Flags, weight: Array) -> Array:
+    cleared = score[~referable] < threshold_at(sensitivity, score, referable, weight)[..., None]
+    specificity: Array = cleared @ weight[~referable] / weight[~referable].sum()
+    return specificity
+
+
+def rates(referred: Flags, referable: Flags, weight: Array) -> tuple[float, float]:
+    """Sensitivity and specificity."""
+    return (
+        float(np.average(referred[referable], weights=weight[referable])),
+        float(np.average(~referred[~referable], weights=weight[~referable])),
+    )
+
+
+def kappa(truth: Labels, decided: Labels, weight: Array, ordinal: bool) -> float:
+    """Cohen's kappa, weighted quadratically for grades.
+
+    A search calls this thousands of times, and scikit-learn's spends a hundred times longer on its checks.
+    """
+    n = max(truth.max(), decided.max()) + 1
+    observed = np.bincount(truth * n + decided, weight, n * n).reshape(n, n)
+    by_chance = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / observed.sum()
+    gap = np.subtract.outer(np.arange(n), np.arange(n))
+    cost = gap**2 if ordinal else gap != 0
+    expected = (cost * by_chance).sum()
+    return float(1 - (cost * observed).sum() / expected) if expected else 0.0

@@ -1,0 +1,58 @@
+"""A trunk's starting weights: from Hugging Face, a safetensors file or a bundle. Never from a pickle."""
+
+from pathlib import Path
+
+import onnx
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from cloud_trainer.networks.backbone import Trunk
+from edge_agent.bundle import BACKBONE, Bundle
+from edge_agent.errors import DiascreenError
+
+
+def bundle_weights(bundle: Bundle) -> dict[str, Tensor]:
+    """The exported graph keeps torch's names, so a bundle needs no second copy to go on training."""
+    stored = onnx.load_from_string(bundle.parts[BACKBONE]).graph.initializer
+    return {t.name.removeprefix("trunk."): torch.tensor(onnx.numpy_helper.to_array(t)) for t in stored}
+
+
+def published_weights(source: str) -> dict[str, Tensor]:
+    """Read a `.safetensors` file, or fetch a Hugging Face model's."""
+    try:
+        saved = load_file(source if source.endswith(".safetensors") else _download(source))
+    except (SafetensorError, OSError) as error:
+        raise DiascreenError(f"The weights in {source} cannot be read: {error}") from error
+    # DenseNet-121's last norm stands where a fourth transition's would.
+    return {n.removeprefix("features.").replace("norm5", "transition4.norm"): t for n, t in saved.items()}
+
+
+def _download(model: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, "model.safetensors"))
+    except Exception as error:  # its HTTP client's errors share no base class with its own
+        raise DiascreenError(
+            f"{model} could not be fetched from Hugging Face ({error}). "
+            "Give --weights a .safetensors file, a bundle, or 'none'."
+        ) from error
+
+
+def load_weights(trunk: Trunk, weights: dict[str, Tensor]) -> None:
+    """Fill the trunk. One that ends sooner than the saved one takes the leading channels of its last norm."""
+    last_norm = f"{list(dict(trunk.named_children()))[-1]}.norm."
+    for name, tensor in trunk.state_dict().items():
+        if name.endswith("num_batches_tracked"):
+            continue
+        saved = weights.get(name)
+        if saved is not None and name.startswith(last_norm):
+            saved = saved[: len(tensor)]
+        if saved is None or saved.shape != tensor.shape:
+            raise DiascreenError(
+                f"The starting weights do not fit this backbone at {name}. Use their backbone and blocks "
+                "(only the last block may be shorter), or --weights none."
+            )
+        tensor.copy_(saved)

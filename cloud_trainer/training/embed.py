@@ -1,0 +1,53 @@
+"""Running a trained trunk over photos, and choosing the few directions that become its features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.decomposition import PCA
+
+from cloud_trainer.data.photos import Photos
+from cloud_trainer.heads import Samples
+from cloud_trainer.metrics import Array
+from cloud_trainer.networks.backbone import Trunk, pool
+from cloud_trainer.progress import track
+from cloud_trainer.training.finetune import best_device
+from cloud_trainer.training.recipe import Recipe
+from edge_agent.decision import Classes
+
+
+@torch.no_grad()
+def pooled_samples(trunk: Trunk, photos: Photos, classes: Classes, cameras: int, recipe: Recipe) -> Samples:
+    """Each photo's pooled channels, once as it is and once through each of `cameras` simulated cameras."""
+    device = best_device()
+    trunk.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    views = [(index, camera) for index in range(len(photos)) for camera in range(1 + cameras)]
+    rows = []
+    for index, camera in track(views, "Embedding", len(views)):
+        rng = np.random.default_rng([recipe.seed, recipe.epochs + camera, index]) if camera else None
+        image = torch.from_numpy(photos.view(index, rng))[None].to(device, memory_format=torch.channels_last)
+        rows.append(pool(trunk(image))[0].cpu().numpy())
+    examples = [photos.examples[index] for index, _ in views]
+    labels, patients = np.array([e.label for e in examples]), np.array([e.patient for e in examples])
+    return Samples(classes, np.array(rows, np.float64), labels, patients, np.ones(len(rows)))
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The principal components of the standardised channels, scaled so that their variances sum to their count."""
+
+    matrix: Array
+    offset: Array
+
+    @classmethod
+    def fit(cls, pooled: Array, count: int) -> "Projection":
+        spread = pooled.std(axis=0)
+        spread += 0.1 * spread.mean() + 1e-9  # a channel that is nearly dead is not magnified
+        # With too few photos for each component, the last ones' spread would be far too small.
+        count = min(count, max(len(pooled) // 4, 2), pooled.shape[1])
+        components = PCA(count, svd_solver="covariance_eigh").fit(pooled / spread)
+        matrix = components.components_ / spread / np.sqrt(components.explained_variance_.mean() + 1e-12)
+        return cls(matrix, -matrix @ pooled.mean(axis=0))
+
+    def __call__(self, pooled: Array) -> Array:
+        return pooled @ self.matrix.T + self.offset

@@ -1,0 +1,54 @@
+"""Tuning a bundle's head on labelled scans, and reporting it before and after on other patients."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from cloud_trainer.data.labels import Example
+from cloud_trainer.data.splits import hold_out, marks, require_both_sides, seen_by, seen_part
+from cloud_trainer.heads import Samples
+from cloud_trainer.heads.bundling import head_of, with_head
+from cloud_trainer.heads.tuning import tune
+from cloud_trainer.training.evaluate import Screened, fair_test
+from edge_agent.bundle import Bundle
+from edge_agent.runtime import Model
+from edge_agent.tasks import task_named
+
+_TEST_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Tuned:
+    bundle: Bundle
+    """With its evaluation recorded."""
+    before: dict[str, float]
+    after: dict[str, float]
+
+
+def tune_bundle(bundle: Bundle, examples: Sequence[Example], sensitivity: float | None, seed: int) -> Tuned:
+    """Tune on all but the test patients, who are drawn if the labels mark none."""
+    test, rest = hold_out(examples, "test", _TEST_SHARE, seed)
+    for purpose, part in (("testing", test), ("tuning", rest)):
+        require_both_sides(part, task_named(bundle.manifest.task).classes, purpose)
+    required = sensitivity or bundle.manifest.decision.required_sensitivity
+    return tune_and_test(bundle, Screened.by(bundle, rest).samples, marks(rest), test, required, seed)
+
+
+def tune_and_test(
+    bundle: Bundle,
+    samples: Samples,
+    seen: Collection[bytes],
+    test: Sequence[Example],
+    sensitivity: float,
+    seed: int,
+) -> Tuned:
+    start = head_of(bundle, samples.classes)
+    head, decision = tune(start, samples, sensitivity, seed)
+    tuned = with_head(bundle, head, decision).replace(seen_part({*seen_by(bundle), *seen}))
+    Model(tuned, "onnx")  # the self-test shows that the graph is the head
+    screened = Screened.by(tuned, fair_test(tuned, test))
+    untuned = bundle.manifest.decision.model_copy(update={"required_sensitivity": sensitivity})
+    return Tuned(
+        tuned.replace(evaluation=screened.evaluation(head, decision)),
+        before=screened.figures(start, untuned),
+        after=screened.figures(head, decision),
+    )

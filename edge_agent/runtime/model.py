@@ -1,0 +1,69 @@
+"""A bundle's backbone and head, loaded and proven by the bundle's self-test."""
+
+import io
+
+import numpy as np
+
+from edge_agent.bundle import BACKBONE, HEAD, SELF_TEST, Bundle
+from edge_agent.errors import BundleError, DiascreenError
+from edge_agent.runtime.onnx import Floats, OnnxGraph
+
+RUNTIMES = ("auto", "onnx")
+TOLERANCE = 1e-3
+
+
+class Model:
+    def __init__(self, bundle: Bundle, runtime: str = "auto") -> None:
+        if runtime not in RUNTIMES:
+            raise DiascreenError(f"There is no runtime {runtime!r}. Choose from: {', '.join(RUNTIMES)}.")
+        try:
+            self._backbone = OnnxGraph(bundle.parts[BACKBONE])
+            self._head = OnnxGraph(bundle.parts[HEAD], threads=1)
+            self._self_test(dict(np.load(io.BytesIO(bundle.parts[SELF_TEST]), allow_pickle=False)))
+        except BundleError:
+            raise
+        except Exception as error:  # whatever stops the self-test, the model must not serve
+            raise BundleError(f"The model's self-test could not run: {error!r}") from error
+
+    @property
+    def runtime(self) -> str:
+        return self._backbone.name
+
+    def embed(self, prepared: Floats) -> Floats:
+        """One scan's features, rounded to float16: the head sees exactly what the hub will tune it on."""
+        return as_sent(self._backbone.run(prepared[None], "features")[0])
+
+    def probabilities(self, features: Floats) -> Floats:
+        """Each class's probability, for each row of features."""
+        return self._head.run(features, "probabilities")
+
+    def evidence(self, prepared: Floats) -> Floats:
+        """How much each cell of the backbone's last map raises the log-odds of referral, to first order."""
+        step = 0.01
+        features = self.embed(prepared)
+        steps = step * np.eye(len(features), dtype=np.float32)
+        slope = self._head.run(features + steps, "log_odds") - self._head.run(features - steps, "log_odds")
+        cells = self._backbone.run(prepared[None], "feature_map")[0]
+        return np.tensordot(slope[:, 0] / (2 * step), cells, axes=1)
+
+    def _self_test(self, test: dict[str, Floats]) -> None:
+        features = self._backbone.run(tiled(test["tile"], self._backbone.input_shape), "features")
+        require_agreement("backbone fails its self-test", features, test["features"])
+        probabilities = self.probabilities(test["head_features"].astype(np.float32))
+        require_agreement("head fails its self-test", probabilities, test["probabilities"])
+
+
+def as_sent(features: Floats) -> Floats:
+    return features.astype(np.float16).astype(np.float32)
+
+
+def tiled(tile: Floats, shape: tuple[int, ...]) -> Floats:
+    """The self-test's input. A bundle stores only a tile of it, so that a head's release stays small."""
+    missing = [(0, max(whole - part, 0)) for whole, part in zip(shape, tile.shape, strict=True)]
+    return np.pad(tile, missing, mode="symmetric")[(None, *map(slice, shape))].astype(np.float32)
+
+
+def require_agreement(failure: str, got: Floats, expected: Floats) -> None:
+    error = np.abs(got - expected).max() / np.abs(expected).max() if got.shape == expected.shape else np.inf
+    if not error <= TOLERANCE:  # also true of NaN
+        raise BundleError(f"The model's {failure}: off by {error:.2g}, where {TOLERANCE:g} is allowed.")

@@ -1,0 +1,22 @@
+"""Diabetic retinopathy from a colour fundus photo."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from edge_agent.decision import RETINOPATHY
+from edge_agent.tasks.retina.field import Preparation, normalise, read_field
+from edge_agent.tasks.retina.quality import Limits, check_quality
+from edge_agent.tasks.task import Prepared
+
+
+class Retina:
+    classes = RETINOPATHY
+
+    def __init__(self, preparation: Mapping[str, Any], check: Mapping[str, Any]) -> None:
+        self._preparation = Preparation.model_validate(preparation)
+        self._limits = Limits.model_validate(check)
+
+    def prepare(self, content: bytes) -> Prepared:
+        field = read_field(content, self._preparation.size)
+        check_quality(field, self._limits)
+        return Prepared(normalise(field.pixels, field.mask, self._preparation), field.pixels)
