@@ -39,10 +39,10 @@ class AgentSettings(Settings):
     pattern: Text | None = None
     uplink: Literal["mqtt", "grpc"] = "mqtt"
     model: Text | None = None
-    review_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.1
-    settle_seconds: Annotated[float, Field(gt=0, strict=True)] = 1.0
-    patience_seconds: Annotated[float, Field(ge=0, strict=True)] = 15.0
-    keep_acknowledged_days: Annotated[float, Field(gt=0, strict=True)] = 30.0
+    review_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+    settle_seconds: Annotated[float, Field(gt=0)] = 1.0
+    patience_seconds: Annotated[float, Field(ge=0)] = 15.0
+    keep_acknowledged_days: Annotated[float, Field(gt=0)] = 30.0
 
 
 def run_agent(home: Path, settings: AgentSettings, stop: Event) -> None:

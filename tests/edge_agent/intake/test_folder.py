@@ -1,0 +1,150 @@
+import os
+import shutil
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+
+from edge_agent import DiascreenError, Screener
+from edge_agent.intake import PathPattern, WatchedFolder, finder, folder
+from edge_agent.store import Store, StoreError
+from tests.edge_agent.threads import running
+from tests.fleet import eventually
+
+
+class Desk:
+    """A desk of the real screener and store, which also lists the files that it screens."""
+
+    def __init__(self, root, screener, store):
+        self.root, self.screener, self.store = root, screener, store
+        self.screened = []
+        self.commit = store.commit
+
+    def screen(self, source, subject):
+        self.screened.append(source.name)
+        return self.screener.screen(source, subject)
+
+    @contextmanager
+    def watching(self, patience=0.1):
+        pattern = PathPattern(r"(?P<patient_id>[^/_]+)_(?P<eye>\w+)")
+        watched = WatchedFolder(self.root, pattern, self.store.screened_files(), 0.1, patience)
+        with running(lambda stop: watched.run(self, stop)):
+            yield
+
+    def results(self, count):
+        eventually(lambda: self.store.count() >= count)
+        return list(self.store.results())
+
+
+@pytest.fixture
+def desk(tmp_path, bundle_file):
+    (tmp_path / "camera").mkdir()
+    with closing(Store(tmp_path / "home")) as store:
+        yield Desk(tmp_path / "camera", Screener(bundle_file), store)
+
+
+def test_a_backlog_and_new_subfolders_are_screened_and_left_as_they_were(desk, photo_files):
+    old = shutil.copy(photo_files[0], desk.root / "007_OS.JPG")
+    before = old.stat()
+    (desk.root / ".snapshot").mkdir()
+    for side_file in ("Thumbs.db", "1_l.jpg.part", ".snapshot/2_l.jpg"):
+        shutil.copy(photo_files[2], desk.root / side_file)
+    os.mkfifo(desk.root / "pipe")
+    (desk.root / "loop").symlink_to(desk.root)
+    with desk.watching():
+        desk.results(1)
+        (desk.root / "new/day").mkdir(parents=True)
+        shutil.copy(photo_files[1], desk.root / "new/day/Zoë_r")
+        results = desk.results(2)
+    assert [(r.patient_id, r.eye, r.status) for r in results] == [
+        ("007", "left", "ok"),
+        ("Zoë", "right", "ok"),
+    ]
+    assert desk.screened == ["007_OS.JPG", "Zoë_r"]
+    assert (old.stat().st_mtime_ns, old.stat().st_ctime_ns) == (before.st_mtime_ns, before.st_ctime_ns)
+
+
+def test_a_restart_screens_only_what_is_new_or_changed(desk, photo_files):
+    shutil.copy(photo_files[0], desk.root / "1_l.jpg")
+    shutil.copy(photo_files[1], desk.root / "2_l.jpg")
+    with desk.watching():
+        desk.results(2)
+    desk.screened.clear()
+    shutil.copy(photo_files[2], desk.root / "2_l.jpg")
+    with desk.watching():
+        desk.results(3)
+    assert desk.screened == ["2_l.jpg"]
+
+
+def test_a_writer_that_stalls_gives_one_graded_result(desk, photo_files):
+    photo = photo_files[0].read_bytes()
+    with desk.watching(patience=60), (desk.root / "1_l.jpg").open("wb", buffering=0) as file:
+        eventually(lambda: len(desk.screened) == 1)
+        file.write(photo[: len(photo) // 2])
+        eventually(lambda: len(desk.screened) == 2)
+        file.write(photo[len(photo) // 2 :])
+        assert [result.status for result in desk.results(1)] == ["ok"]
+
+
+def test_a_file_that_never_opens_is_rejected(desk):
+    (desk.root / "1_l.jpg").write_text("not a photo")
+    with desk.watching():
+        assert [(r.patient_id, r.status) for r in desk.results(1)] == [("1", "rejected")]
+
+
+def test_a_name_that_is_not_utf8_stops_nothing(desk, photo_files):
+    shutil.copy(photo_files[0], desk.root / "1_l.jpg")
+    with desk.watching():
+        desk.results(1)
+        shutil.copy(photo_files[1], desk.root / os.fsdecode(b"caf\xe9_l.jpg"))
+        assert [result.status for result in desk.results(2)] == ["ok", "ok"]
+
+
+def test_changes_that_send_no_event_are_found(desk, photo_files, tmp_path, monkeypatch):
+    # As when a share is mounted again: the watch stays on the folder that was there before.
+    monkeypatch.setattr(finder, "SWEEP_SECONDS", 0.2)
+    shutil.copy(photo_files[0], desk.root / "1_l.jpg")
+    with desk.watching():
+        desk.results(1)
+        time.sleep(0.3)
+        desk.root.rename(tmp_path / "unmounted")
+        time.sleep(0.5)
+        desk.root.mkdir()
+        shutil.copy(photo_files[1], desk.root / "2_l.jpg")
+        desk.results(2)
+        shutil.copy(photo_files[2], desk.root / "2_l.jpg")
+        assert [result.patient_id for result in desk.results(3)] == ["1", "2", "2"]
+
+
+def test_a_new_scan_does_not_wait_for_a_backlog(desk, photo_files):
+    for number in range(200):
+        shutil.copy(photo_files[0], desk.root / f"{number}_l.jpg")
+
+    def commit_slowly(result, source):
+        time.sleep(0.1)
+        return desk.store.commit(result, source)
+
+    desk.commit = commit_slowly
+    with desk.watching():
+        desk.results(1)
+        shutil.copy(photo_files[1], desk.root / "live_l.jpg")
+        eventually(lambda: "live_l.jpg" in desk.screened)
+    assert desk.screened.index("live_l.jpg") < 100
+
+
+def test_a_scan_is_tried_again_after_a_full_disk(desk, photo_files, monkeypatch):
+    monkeypatch.setattr(folder, "RETRY_SECONDS", 0.1)
+
+    def fail_once(result, source):
+        desk.commit = desk.store.commit
+        raise StoreError("The disk is full.")
+
+    desk.commit = fail_once
+    shutil.copy(photo_files[0], desk.root / "1_l.jpg")
+    with desk.watching():
+        assert [result.status for result in desk.results(1)] == ["ok"]
+
+
+def test_a_missing_folder_is_an_error(tmp_path):
+    with pytest.raises(DiascreenError, match="not a folder"):
+        WatchedFolder(tmp_path / "typo", None, [], 1, 1)

@@ -1,0 +1,133 @@
+"""The whole loop in real processes: a hub, an agent on each transport, a release and a gateway."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from edge_agent.bundle import Bundle
+from edge_agent.status import device_status
+from tests.fleet import RunningHub, eventually
+
+PROGRAMS = Path(sys.executable).parent
+PATTERN = r"(?P<patient_id>[^/_]+)_(?P<eye>[a-z]+)"
+
+
+def command(program, *arguments):
+    return subprocess.run([PROGRAMS / program, *arguments], capture_output=True, text=True, timeout=60)
+
+
+def rows(program, name, home):
+    done = command(program, name, "--home", home, "--json")
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+class Agent:
+    def __init__(self, folder, uplink):
+        self.uplink = uplink
+        self.home, self.camera, self.log = folder / "home", folder / "camera", folder / "log"
+        self.camera.mkdir(parents=True)
+        self.home.mkdir()
+        (self.home / "config.toml").write_text(f"pattern = '{PATTERN}'\npatience_seconds = 0.5\n")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop(signal.SIGKILL)
+
+    def start(self):
+        flags = ["--home", self.home, "--watch", self.camera, "--uplink", self.uplink]
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen([PROGRAMS / "edge-agent", "run", *flags], stderr=log)
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(30)
+
+    def reaches(self, **expected):
+        def reached():
+            assert self.process.poll() is None, self.log.read_text()
+            return expected.items() <= vars(device_status(self.home)).items()
+
+        eventually(reached, 60)
+
+
+@pytest.fixture
+def loop(tmp_path):
+    with ExitStack() as stack:
+        agents = [stack.enter_context(Agent(tmp_path / uplink, uplink)) for uplink in ("mqtt", "grpc")]
+        yield stack.enter_context(RunningHub(tmp_path / "hub")), agents
+
+
+def test_each_result_reaches_the_gateway_exactly_once(loop, bundle_file, photo_files, tmp_path):
+    hub, agents = loop
+    released = Bundle.open(bundle_file)
+
+    # Before enrolment, on the starter.
+    for agent in agents:
+        shutil.copy(photo_files[0], agent.camera / "secret-early_os.jpg")
+    for agent in agents:
+        agent.reaches(results=1, pending=1, model_source="starter")
+        enrolled = command("edge-agent", "enroll", hub.invite(agent.uplink), "--home", agent.home)
+        assert enrolled.returncode == 0, enrolled.stderr
+
+    hub.release(released)
+    for agent in agents:
+        agent.reaches(pending=0, link="connected", model=released.id)
+        shutil.copy(photo_files[1], agent.camera / "secret-live_od.jpg")
+        shutil.copy(photo_files[1], agent.camera / "secret-live_od (copy).jpg")
+        (agent.camera / "secret-cut_l.jpg").write_bytes(photo_files[2].read_bytes()[:5000])
+        (agent.camera / "secret-empty_l.jpg").touch()
+        (agent.camera / "secret-text_l.jpg").write_text("not a photo")
+    for agent in agents:
+        agent.reaches(results=5, pending=0)
+
+    # The hub dies. Then the agents do, with a result still to send, and start again without it.
+    hub.stop(signal.SIGKILL)
+    for agent in agents:
+        shutil.copy(photo_files[2], agent.camera / "secret-outage_r.jpg")
+    for agent in agents:
+        agent.reaches(results=6, pending=1)
+        agent.stop(signal.SIGKILL)
+        agent.start()
+        shutil.copy(photo_files[3], agent.camera / "secret-restart_l.jpg")
+    for agent in agents:
+        agent.reaches(results=7, pending=2)
+    hub.start("--grpc-port", str(hub.grpc_port), "--mqtt-port", str(hub.mqtt_port))
+    for agent in agents:
+        agent.reaches(pending=0, acknowledged=7, link="connected")
+
+    gateway = tmp_path / "gateway"
+    command("hospital-gateway", "enroll", hub.invite("mqtt", "grpc", role="gateway"), "--home", gateway)
+    received = rows("hospital-gateway", "results", gateway)
+    for agent in agents:
+        at_site = [row for row in received if row["site"] == agent.uplink]
+        on_device = rows("edge-agent", "results", agent.home)
+        assert sorted(row["scan_id"] for row in at_site) == sorted(row["scan_id"] for row in on_device)
+        by_name = {row["patient_id"].removeprefix("secret-"): row for row in at_site}
+        assert len(at_site) == len(by_name) == 7
+        assert by_name["early"]["eye"] == "left"
+        for row in map(by_name.get, ("live", "outage", "restart")):
+            assert (row["status"], row["model"]) == ("ok", released.id)
+            assert row["review_probability"] > 0
+        for row in map(by_name.get, ("cut", "empty", "text")):
+            assert (row["status"], row["outcome"], row["referable"]) == ("rejected", "retake", None)
+            assert row["reason"]
+
+    second = command("edge-agent", "run", "--home", agents[0].home)
+    assert (second.returncode, "already runs" in second.stderr) == (1, True)
+    for agent in agents:
+        assert agent.stop() == 0
+        [status] = rows("edge-agent", "status", agent.home)
+        assert (status["running"], status["site"], status["results"]) == (False, agent.uplink, 7)
+    for log in (hub.log, *(agent.log for agent in agents)):
+        assert "secret-" not in log.read_text()
+        assert "Traceback" not in log.read_text()
