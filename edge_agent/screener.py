@@ -42,7 +42,7 @@ class Screener:
         if manifest.classes != self.task.classes.names:
             raise BundleError(f"The bundle's classes are not those of the task {manifest.task!r}.")
         self.model = Model(self.bundle, runtime)
-        self._origin = {
+        self._origin: dict[str, Any] = {
             "task": manifest.task,
             "model": self.bundle.id,
             "backbone_id": self.bundle.backbone_id,

@@ -1,12 +1,17 @@
 """`cloud-trainer`."""
 
-from cloud_trainer.cli import hub, models
+import sys
+
+from cloud_trainer.cli import demo, hub, models
 from edge_agent.cli.console import new_app, run
 
 app = new_app("Train, tune and release screening models, and run the hub.")
-for command in (*models.COMMANDS, *hub.COMMANDS):
+for command in (*models.COMMANDS, *hub.COMMANDS, demo.demo):
     app.command()(command)
 
 
 def main() -> None:
-    run(app)
+    try:
+        run(app)
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: {error.name} is missing. Install diascreen[cloud]: in a clone, `make setup`.")

@@ -1,5 +1,6 @@
-"""The commands that make and judge models. Each imports its work when it runs, so that the rest start fast."""
+"""The commands that make and judge models. Each imports its own work, so that the rest start fast."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -163,4 +164,4 @@ def _finish(tuned: "Tuned", out: Path, as_json: bool) -> None:
     report(rows, {"head": 13} | _FIGURES | {"specificity_at_required": 0}, as_json)
 
 
-COMMANDS = [train, tune, evaluate, export]
+COMMANDS: list[Callable[..., None]] = [train, tune, evaluate, export]

@@ -48,7 +48,7 @@ def read_lesions(photo: Path, mask: Path, size: int) -> Lesions:
     for bit in range(len(KINDS)):
         covered = cut_out((outlined >> bit & 1) * np.uint8(255), field.box, size) > 50
         bits |= covered * field.mask << bit
-    around = cv2.dilate(np.minimum(bits, 1), np.ones((5, 5), np.uint8)) & field.mask
+    around = cv2.dilate(np.minimum(bits, 1), np.ones((5, 5), np.uint8)) * field.mask
     healed = cv2.inpaint(field.pixels, around, 3, cv2.INPAINT_TELEA)
     tint = _UNCHANGED * (field.pixels + 10.0) / (healed + 10.0)
     return Lesions(bits, np.clip(tint.round(), 0, 255).astype(np.uint8))

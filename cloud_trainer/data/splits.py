@@ -27,7 +27,7 @@ class Split:
 
 
 def split_by_patient(examples: Sequence[Example], classes: Classes, share: float, seed: int) -> Split:
-    """Keep the test and tuning rows that the labels mark; where they mark none, draw `share` of the patients."""
+    """Keep the test and tuning rows that the labels mark, or else draw `share` of the patients."""
     test, rest = hold_out(examples, "test", share, seed)
     tuning, fit = hold_out(rest, "tuning", share, seed)
     for name, part in (("testing", test), ("tuning", tuning), ("training", fit)):

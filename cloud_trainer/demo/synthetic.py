@@ -1,4 +1,4 @@
-"""Synthetic patients: lesions painted on scikit-image's CC0 fundus photo. They show the loop, not accuracy."""
+"""Synthetic patients: lesions painted on scikit-image's CC0 fundus photo. They show no accuracy."""
 
 import csv
 from functools import cache

@@ -54,9 +54,10 @@ def minimize(
     rng = np.random.default_rng(seed)
     efforts = rng.uniform(low, high, (population, len(low)))
     if x0 is not None:
-        if np.shape(x0) != low.shape or not np.all((low <= x0) & (x0 <= high)):
+        start = np.asarray(x0, np.float64)
+        if start.shape != low.shape or not np.all((low <= start) & (start <= high)):
             raise ValueError("x0 must have one value for each bound, and lie within them")
-        efforts[0] = x0
+        efforts[0] = start
     outcome = outcomes(efforts)
     first_rank = last_rank = _ranks(outcome)
     step = np.zeros_like(efforts)

@@ -7,12 +7,14 @@ Array = NDArray[np.float64]
 
 
 def yager_complement(membership: Array) -> Array:
-    return np.sqrt(1 - np.minimum(membership, 1) ** 2)
+    complement: Array = np.sqrt(1 - np.minimum(membership, 1) ** 2)
+    return complement
 
 
 def reinforcement(first_rank: Array, rank: Array, iteration: int) -> Array:
     """Eq. 15: a sigmoid of a contender's mean gain in rank so far."""
-    return 1 / (1 + np.exp((rank - first_rank) / max(iteration - 1, 1)))
+    gain: Array = 1 / (1 + np.exp((rank - first_rank) / max(iteration - 1, 1)))
+    return gain
 
 
 def own_history(step: Array, spread: Array, rank_change: Array, gain: Array) -> Array:

@@ -18,7 +18,7 @@ def head_of(bundle: Bundle, classes: Classes) -> Head:
 
 
 def head_parts(head: Head, spread: list[float], tile: Floats, features: Floats) -> dict[str, bytes]:
-    """The head's graph, and a self-test: the backbone's `features` for `tile`, and NumPy's answers for the head."""
+    """The head's graph, and a self-test of both: `features` are the backbone's answer to `tile`."""
     trials = np.random.default_rng(0).normal(0, spread, (_TRIALS, len(spread))).astype(np.float16)
     answers = head.probabilities(trials.astype(np.float64))
     test = io.BytesIO()

@@ -38,7 +38,9 @@ def to_onnx(head: Head) -> bytes:
     """)
     arrays = vars(head.basis) | {"weights": head.weights, "shortcut": head.shortcut, "bias": head.bias}
     arrays |= {"only_referable": BARRED * ~referable, "only_routine": BARRED * referable}
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.float32(a), n) for n, a in arrays.items())
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(a.astype(np.float32), n) for n, a in arrays.items()
+    )
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
 

@@ -78,7 +78,7 @@ def to_probabilities(outputs: Array, classes: Classes) -> Array:
 
 
 def _regress(hidden: Array, labels: Labels, weights: Array) -> Array:
-    """Ridge logistic regression: a column of weights for each label present, with its bias in the last row."""
+    """Ridge logistic regression: a column of weights for each label present, its bias last."""
     if len(np.unique(labels)) == 1:
         return np.zeros((hidden.shape[1] + 1, 1))
     mean, scale = hidden.mean(axis=0), hidden.std(axis=0).max() + 1e-9

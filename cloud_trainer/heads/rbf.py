@@ -94,7 +94,7 @@ class RadialBasis:
         return pool[chosen[:keep]]
 
     def sensitivities(self, features: Array, weights: Array) -> Array:
-        """Each neuron's term of Eq. 32, to first order: the mean squared output change per unit of input noise."""
+        """Each neuron's term of Eq. 32, to first order: the output's mean squared change under unit noise."""
         slopes = (
             4 * cdist(features, self.centres, "sqeuclidean") * (self.activate(features) / self.widths**2) ** 2
         )

@@ -23,7 +23,7 @@ def shares(cells: Tensor) -> Tensor:
     least = flat.topk(min(_PEAKS, flat.shape[2])).values[..., -1:]
     peaks = (flat >= least).to(flat.dtype)
     both = torch.cat([flat / flat.shape[2], flat * peaks / peaks.sum(2, keepdim=True)], dim=1)
-    return both.unflatten(2, cells.shape[2:])
+    return torch.unflatten(both, 2, cells.shape[2:])
 
 
 def pool(cells: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ class Checkpoint:
             raise DiascreenError(f"{self.file} is damaged ({error}). Delete it to start again.") from error
         if (about.get("format"), about.get("run")) != (_FORMAT, self.run):
             raise DiascreenError(
-                f"{self.file} is from a run with other settings or data. Use those, or delete it to start again."
+                f"{self.file} is from a run with other settings or data. Use those, or delete it."
             )
         return int(about["epochs"])
 

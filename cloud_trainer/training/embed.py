@@ -34,7 +34,7 @@ def pooled_samples(trunk: Trunk, photos: Photos, classes: Classes, cameras: int,
 
 @dataclass(frozen=True)
 class Projection:
-    """The principal components of the standardised channels, scaled so that their variances sum to their count."""
+    """The principal components of the standardised channels, scaled to a mean variance of 1."""
 
     matrix: Array
     offset: Array

@@ -42,7 +42,7 @@ class Screened:
         )
 
     def figures(self, head: Head, decision: Decision) -> dict[str, float]:
-        """How a head does on these scans' features. A refused scan counts as a referral; kappa leaves it out."""
+        """How a head does on these scans. A refused scan counts as a referral; kappa leaves it out."""
         classes, graded = self.samples.classes, np.array([result.status == "ok" for result in self.results])
         probabilities = head.probabilities(self.samples.features)
         decided = classes.decide(probabilities, decision.threshold, decision.preferences)

@@ -19,14 +19,14 @@ from edge_agent.runtime.onnx import Floats
 
 @torch.no_grad()
 def export(backbone: Backbone, head: Head, manifest: Manifest, inputs: Sequence[Floats]) -> Bundle:
-    """Raises `BundleError` unless ONNX Runtime agrees with torch on the self-test and on the real `inputs`."""
+    """Raises `BundleError` unless ONNX Runtime agrees with torch, on the self-test and on `inputs`."""
     backbone.eval().to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
     def features(batch: Floats) -> Floats:
         answer: Floats = backbone(torch.from_numpy(batch))[0].numpy()
         return answer
 
-    tile = np.random.default_rng(0).normal(0, 0.5, (len(inputs[0]), 24, 24)).astype(np.float16)
+    tile = np.random.default_rng(0).normal(0, 0.5, (len(inputs[0]), 24, 24)).astype(np.float32)
     parts = head_parts(head, manifest.feature_spread, tile, features(tiled(tile, inputs[0].shape)))
     bundle = Bundle.build(manifest, parts | {BACKBONE: _to_onnx(backbone, inputs[0][None])})
     model = Model(bundle, "onnx")

@@ -25,7 +25,7 @@ _LESION_WEIGHT = 5.0
 
 
 class Learner(nn.Module):
-    """One output for each step of the scale ("is it worse than grade k?"), and a map for each kind of lesion."""
+    """An output for each step of the scale ("is it worse than grade k?"), a map for each kind of lesion."""
 
     def __init__(self, trunk: Trunk, grades: int) -> None:
         super().__init__()
@@ -63,8 +63,8 @@ def best_device() -> torch.device:
 def _has_bfloat16(device: torch.device) -> bool:
     """Where bfloat16 is emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def finetune(trunk: Trunk, photos: Photos, grades: int, recipe: Recipe, checkpoint: Checkpoint) -> None:
@@ -72,9 +72,8 @@ def finetune(trunk: Trunk, photos: Photos, grades: int, recipe: Recipe, checkpoi
     steps = max(len(photos) // recipe.batch_size, 1)
     total = steps * recipe.epochs
     learner = Learner(trunk, grades).to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    average = AveragedModel(
-        learner, multi_avg_fn=get_ema_multi_avg_fn(max(1 - 10 / total, 0)), use_buffers=True
-    )
+    blend = get_ema_multi_avg_fn(max(1 - 10 / total, 0))  # type: ignore[no-untyped-call]
+    average = AveragedModel(learner, multi_avg_fn=blend, use_buffers=True)
     both = nn.ModuleList([learner, average])
     optimiser = torch.optim.AdamW(learner.parameters(), weight_decay=recipe.weight_decay, foreach=True)
     if done := checkpoint.epochs_done():

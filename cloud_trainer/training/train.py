@@ -44,6 +44,7 @@ def train(
     masks = {photo: mask for photo, mask in masks.items() if mark(photo) not in held_out}
     trunk, inherited = _starting_trunk(recipe)
     fit, tuning = Photos(split.fit, recipe.preparation, masks), Photos(split.tuning, recipe.preparation)
+    Photos(split.test, recipe.preparation)  # a damaged file should stop the run now, not at its end
     for purpose, photos in (("training", fit), ("tuning", tuning)):
         require_both_sides(photos.examples, classes, purpose)
 

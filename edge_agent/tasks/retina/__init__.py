@@ -1,16 +1,16 @@
 """Diabetic retinopathy from a colour fundus photo."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
-from edge_agent.decision import RETINOPATHY
+from edge_agent.decision import RETINOPATHY, Classes
 from edge_agent.tasks.retina.field import Preparation, normalise, read_field
 from edge_agent.tasks.retina.quality import Limits, check_quality
 from edge_agent.tasks.task import Prepared
 
 
 class Retina:
-    classes = RETINOPATHY
+    classes: ClassVar[Classes] = RETINOPATHY
 
     def __init__(self, preparation: Mapping[str, Any], check: Mapping[str, Any]) -> None:
         self._preparation = Preparation.model_validate(preparation)

@@ -67,6 +67,7 @@ class Measures:
 def measure(field: FieldOfView) -> Measures:
     pixels = cv2.resize(field.pixels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     mask = cv2.resize(field.mask, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
+    turned = mask[::-1, ::-1]
     # Away from the rim, whose edge would count as detail.
     inner = cv2.erode(mask, np.ones((13, 13), np.uint8), borderValue=(0,)) > 0
     if not inner.any():
@@ -84,7 +85,7 @@ def measure(field: FieldOfView) -> Measures:
         white=float(np.mean(darkest > 200)),
         warm=float(np.mean(red > 1.05 * blue)),
         area=float(mask.mean()),
-        symmetry=float((mask & mask[::-1, ::-1]).sum() / (mask | mask[::-1, ::-1]).sum()),
+        symmetry=float(np.minimum(mask, turned).sum() / np.maximum(mask, turned).sum()),
         squareness=float(mask.sum() / np.prod(cv2.boundingRect(mask)[2:])),
         detail=float(fine),
         sharpness=float(fine / (coarse + 1e-9)),

@@ -1,0 +1,99 @@
+import pytest
+
+from cloud_trainer.data.labels import Example, read_labels
+from cloud_trainer.data.splits import split_by_patient
+from edge_agent.decision import RETINOPATHY
+from edge_agent.errors import DiascreenError
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in ("007_left.jpg", "007_right.JPG"):
+        (tmp_path / "images" / name).write_text(name)
+
+    def read(text, **options):
+        (tmp_path / "labels.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        examples = read_labels([tmp_path / "labels.csv"], RETINOPATHY, **options)
+        return [(e.file.name, e.label, e.patient, e.split) for e in examples]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,grade,patient,split\nimages/007_left.jpg,2,007,test\n",
+        "\ufeffSplit;Patient ID;Retinopathy grade;Image name\r\nTEST;007;2,0;007_left\r\n;;;\r\n",
+        "North, May\n\nimage\tlevel\tpatient\tsplit\t\nimages\\007_left.jpg\tModerate\t 007 \ttest\t\n",
+        'id_code, diagnosis, patient, split, note\n"007_left", 2.0, 007, Testing, "a, b"',
+    ],
+)
+def test_tables_as_people_save_them_read_alike(read, text):
+    assert read(text) == [("007_left.jpg", 2, "007", "test")]
+
+
+def test_a_pattern_finds_the_patient(read):
+    got = read("image,level\n007_left,0\n007_right,1\n", patient_pattern=r"(\d+)_")
+    assert got == [("007_left.jpg", 0, "007", ""), ("007_right.JPG", 1, "007", "")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,level\n007_left,0\n", "--one-per-patient"),
+        ("file,patient\n007_left,1\n", "needs a header row"),
+        ("file,grade,patient\n", "no labelled scans"),
+        (
+            "file,grade,patient\n007_left,5,1\nlost,1,1\n",
+            r"(?s)line 2: '5' is not a class.*line 3: there is no",
+        ),
+        ("file,grade,patient\n007_left,1,\n", "patient is blank"),
+        ("file,grade,patient,split\n007_left,1,1,tset\n", "'tset' is not train"),
+        ("file,grade,Grade,patient\n007_left,1,2,1\n", "two columns"),
+        ("file,grade,patient\n007_left,1,0,7\n", "more cells"),
+        ("file,grade,patient\n007_left,1,é\n".encode("cp1252"), "CSV UTF-8"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_its_cause(read, text, message):
+    with pytest.raises(DiascreenError, match=message):
+        read(text)
+
+
+def test_class_folders(tmp_path):
+    for name in ("train/0/a.jpg", "train/Severe/b.jpg", "test/4/c.jpg", "test/4/Thumbs.db", "README.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    examples = read_labels([tmp_path], RETINOPATHY, one_per_patient=True)
+    got = sorted((e.file.name, e.label, e.split) for e in examples)
+    assert got == [("a.jpg", 0, "train"), ("b.jpg", 3, "train"), ("c.jpg", 4, "test")]
+    assert len({example.patient for example in examples}) == 3
+
+
+def example(folder, name, label, patient, split="", content=None):
+    (folder / name).write_text(content or name)
+    return Example(folder / name, label, patient, split, "table")
+
+
+def test_no_patient_falls_on_both_sides_of_a_split(tmp_path):
+    examples = [example(tmp_path, f"{n}.jpg", n // 2 % 5, f"p{n // 2}") for n in range(200)]
+    split = split_by_patient(examples, RETINOPATHY, 0.15, 0)
+    assert [len({e.patient for e in part}) for part in (split.fit, split.tuning, split.test)] == [70, 15, 15]
+    assert len(split.fit) + len(split.tuning) + len(split.test) == 200
+    assert (
+        split
+        == split_by_patient(examples, RETINOPATHY, 0.15, 0)
+        != split_by_patient(examples, RETINOPATHY, 0.15, 1)
+    )
+
+
+def test_nothing_of_a_test_row_is_trained_on(tmp_path):
+    clean = [example(tmp_path, f"{n}.jpg", n % 5, f"p{n}", "train") for n in range(40)]
+    test = [example(tmp_path, "a.jpg", 0, "a", "test"), example(tmp_path, "b.jpg", 3, "b", "test")]
+    leaks = [
+        example(tmp_path, "other-eye.jpg", 0, "a", "train"),
+        example(tmp_path, "copy.jpg", 3, "c", "train", "b.jpg"),
+    ]
+    split = split_by_patient(clean + test + leaks, RETINOPATHY, 0.15, 0)
+    assert split.test == test
+    assert {*split.fit, *split.tuning} == set(clean)

@@ -1,0 +1,151 @@
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from cloud_trainer.data.labels import read_labels
+from cloud_trainer.data.photos import Photos
+from cloud_trainer.data.splits import marks, seen_by
+from cloud_trainer.demo.synthetic import paint_clinic
+from cloud_trainer.heads import BASES
+from cloud_trainer.heads.bundling import head_of
+from cloud_trainer.networks import TRUNKS, Backbone, DenseNet
+from cloud_trainer.networks.weights import bundle_weights
+from cloud_trainer.training.checkpoint import Checkpoint
+from cloud_trainer.training.export import export
+from cloud_trainer.training.finetune import finetune
+from cloud_trainer.training.train import train
+from edge_agent import Screener
+from edge_agent.bundle import BACKBONE, Bundle
+from edge_agent.decision import RETINOPATHY
+from edge_agent.errors import BundleError, DiascreenError
+from tests.commands import command, rows
+
+
+@pytest.fixture(scope="module")
+def examples(clinic):
+    return read_labels([clinic], RETINOPATHY)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "head"), [(name, [*BASES][n % len(BASES)]) for n, name in enumerate(TRUNKS)]
+)
+def test_every_backbone_fine_tunes_and_exports(examples, tiny_recipe, tmp_path, backbone, head):
+    recipe = tiny_recipe.model_copy(update={"backbone": backbone, "head": head, "epochs": 1, "size": 96})
+    tuned = train(examples, recipe, tmp_path / "checkpoint")
+    assert tuned.bundle.manifest.evaluation.auc == tuned.after["auc"] > 0.8
+    assert seen_by(tuned.bundle) == marks(e for e in examples if e.split != "test")
+    assert str(Path(torch.__file__).parent).encode() not in tuned.bundle.parts[BACKBONE]
+
+
+def test_training_goes_on_from_a_bundle(examples, tiny_recipe, bundle_file, tmp_path):
+    recipe = tiny_recipe.model_copy(update={"weights": str(bundle_file), "seed": 5})
+    parent, child = (
+        bundle_weights(Bundle.open(bundle_file)),
+        bundle_weights(train(examples, recipe, tmp_path / "c").bundle),
+    )
+    for name, tensor in DenseNet([1, 1]).named_parameters():
+        assert child[name].shape == tensor.shape and torch.equal(child[name], parent[name])
+
+
+def test_a_resumed_run_is_the_same_run(examples, tiny_recipe, tmp_path):
+    recipe = tiny_recipe.model_copy(update={"epochs": 2, "size": 64})
+    cv2.imwrite(tmp_path / "mask.png", cv2.circle(np.zeros((512, 512), np.uint8), (200, 200), 30, 2, -1))
+    photos = Photos(examples[:16], recipe.preparation, {examples[5].file: tmp_path / "mask.png"})
+
+    class PowerCut(Checkpoint):
+        def save(self, *state):
+            super().save(*state)
+            raise InterruptedError
+
+    def run(checkpoint):
+        torch.manual_seed(0)
+        trunk = DenseNet([1])
+        before = trunk.conv0.weight.detach().clone()
+        finetune(trunk, photos, 5, recipe, checkpoint)
+        assert not torch.equal(trunk.conv0.weight.cpu(), before)
+        return trunk.state_dict()
+
+    with pytest.raises(InterruptedError):
+        run(PowerCut(tmp_path / "cut", "run"))
+    with pytest.raises(DiascreenError, match="other settings or data"):
+        run(Checkpoint(tmp_path / "cut", "another run"))
+    torch.testing.assert_close(
+        run(Checkpoint(tmp_path / "cut", "run")), run(Checkpoint(tmp_path / "whole", "run"))
+    )
+
+
+def test_export_fails_where_onnx_differs_from_torch(bundle_file):
+    class TwoFaced(DenseNet):
+        def forward(self, image):
+            return super().forward(image) * (1.1 if torch.onnx.is_in_onnx_export() else 1)
+
+    bundle, trunk = Bundle.open(bundle_file), TwoFaced([1])
+    count = len(bundle.manifest.feature_spread)
+    backbone = Backbone(trunk, torch.randn(count, 2 * trunk.channels), torch.zeros(count))
+    with pytest.raises(BundleError, match="off by"):
+        export(backbone, head_of(bundle, RETINOPATHY), bundle.manifest, [np.ones((3, 64, 64), np.float32)])
+
+
+def test_a_damaged_photo_stops_training_before_it_starts(clinic, tiny_recipe, tmp_path):
+    folder = shutil.copytree(clinic.parent, tmp_path / "clinic")
+    for name in ("0.jpg", "2.jpg"):  # a test photo and a training photo
+        whole = (folder / name).read_bytes()
+        (folder / name).write_bytes(whole[:5000])
+        recipe = tiny_recipe.model_copy(update={"epochs": 1})
+        with pytest.raises(DiascreenError, match=f"{name}: The image is cut short"):
+            train(read_labels([folder / "labels.csv"], RETINOPATHY), recipe, tmp_path / "checkpoint")
+        assert not (tmp_path / "checkpoint").exists()
+        (folder / name).write_bytes(whole)
+
+
+def test_evaluate_reports_what_a_device_decides(bundle_file, clinic, examples, tmp_path):
+    Bundle.open(bundle_file).replace(evaluation=None).write(tmp_path / "a.bundle")
+    done = command(
+        "cloud-trainer", "evaluate", tmp_path / "a.bundle", clinic, "--json", "--out", tmp_path / "b.bundle"
+    )
+    screener = Screener(bundle_file)
+    caught = [screener.screen(e.file).referable for e in examples if e.split == "test" and e.label >= 2]
+    assert rows(done)[0]["sensitivity"] == np.mean(caught)
+    assert Bundle.open(tmp_path / "b.bundle").manifest == screener.bundle.manifest
+
+
+def test_a_model_is_never_judged_on_patients_that_it_learnt_from(bundle_file, examples, tmp_path):
+    lines = [f"{e.file},{e.label},{e.patient}" for e in examples if e.split == "train"]
+    (tmp_path / "seen.csv").write_text("\n".join(["file,grade,patient", *lines]))
+    done = command("cloud-trainer", "evaluate", bundle_file, tmp_path / "seen.csv", code=1)
+    assert "trained or tuned on all of these" in done.stderr
+
+
+def test_tune_changes_the_head_alone(bundle_file, tmp_path):
+    labels, out = paint_clinic(tmp_path, 60), tmp_path / "tuned.bundle"
+    done = command(
+        "cloud-trainer", "tune", bundle_file, labels, "--out", out, "--sensitivity", "0.95", "--json"
+    )
+    assert [row["head"] for row in rows(done)] == ["before EB-OLM", "after EB-OLM"]
+    old, new = Bundle.open(bundle_file), Screener(out).bundle
+    assert (new.backbone_id, new.manifest.check) == (old.backbone_id, old.manifest.check)
+    assert new.id != old.id and new.manifest.decision.required_sensitivity == 0.95
+
+
+def test_export_writes_the_graphs(bundle_file, tmp_path):
+    command("cloud-trainer", "export", bundle_file, "--format", "onnx", "--out", tmp_path)
+    assert (tmp_path / BACKBONE).read_bytes() == Bundle.open(bundle_file).parts[BACKBONE]
+
+
+def test_a_mistyped_setting_suggests_the_right_one(clinic, tmp_path):
+    (tmp_path / "recipe.toml").write_text("epoch = 3")
+    done = command(
+        "cloud-trainer",
+        "train",
+        clinic,
+        "--out",
+        tmp_path / "a",
+        "--recipe",
+        tmp_path / "recipe.toml",
+        code=1,
+    )
+    assert "Did you mean 'epochs'?" in done.stderr
