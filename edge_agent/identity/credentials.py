@@ -44,7 +44,7 @@ class Identity:
         try:
             hub = HubRecord.model_validate_json((self.folder / HUB).read_bytes())
             self.release_key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(hub.release_key))
-            self.certificate = x509.load_pem_x509_certificate((self.folder / CERTIFICATE).read_bytes())
+            self._names = self.certificate.subject
         except (ValueError, OSError) as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise DiascreenError(
@@ -59,6 +59,11 @@ class Identity:
     def find(cls, home: Path) -> "Identity | None":
         """None before enrolment."""
         return cls(home) if (home / FOLDER / HUB).exists() else None
+
+    @property
+    def certificate(self) -> x509.Certificate:
+        """Read each time, as it is for each new link, because renewal replaces it."""
+        return x509.load_pem_x509_certificate((self.folder / CERTIFICATE).read_bytes())
 
     @property
     def site(self) -> str:
@@ -89,4 +94,4 @@ class Identity:
         )
 
     def _subject(self, field: x509.ObjectIdentifier) -> list[str]:
-        return [str(attribute.value) for attribute in self.certificate.subject.get_attributes_for_oid(field)]
+        return [str(attribute.value) for attribute in self._names.get_attributes_for_oid(field)]

@@ -12,3 +12,11 @@ CHUNK_BYTES = 2**18
 
 KEEPALIVE_SECONDS = 30
 """How often a client pings an idle link, over gRPC or MQTT."""
+
+
+def check_text(name: str, text: str, *, required: bool = False) -> None:
+    """Raises ValueError, quoting no value, if a hub must not store `text` as an identifier."""
+    if required and not text.strip():
+        raise ValueError(f"{name} is missing")
+    if len(text) > MAX_IDENTIFIER_LENGTH or "\0" in text:  # PostgreSQL's text cannot hold a NUL
+        raise ValueError(f"{name} is over {MAX_IDENTIFIER_LENGTH} characters, or holds a NUL")

@@ -1,13 +1,13 @@
 """Results to messages and back. A result's `file` never travels."""
 
 import math
-from datetime import timezone
+from datetime import timedelta, timezone
 from typing import Any
 
 from google.protobuf.message import Message
 
 from edge_agent.result import MAX_FEATURES, Eye, Outcome, Result, Status
-from edge_agent.wire.limits import MAX_IDENTIFIER_LENGTH, MAX_RESULT_BYTES
+from edge_agent.wire.limits import MAX_RESULT_BYTES, check_text
 from edge_agent.wire.v1 import result_pb2 as pb
 
 _REQUIRED = ("scan_id", "task", "model", "runtime")
@@ -26,20 +26,27 @@ _OUTCOMES: dict[int, Outcome] = {
     pb.OUTCOME_ROUTINE: "routine",
     pb.OUTCOME_RETAKE: "retake",
 }
-_EYES: dict[int, Eye] = {pb.EYE_LEFT: "left", pb.EYE_RIGHT: "right"}
+EYES: dict[int, Eye] = {pb.EYE_LEFT: "left", pb.EYE_RIGHT: "right"}
+
+
+def eye_to_proto(eye: Eye | None) -> "pb.Eye.ValueType":
+    return pb.Eye.Value(f"EYE_{(eye or 'unspecified').upper()}")
 
 
 def result_to_proto(result: Result) -> pb.Result:
+    """A time in UTC is taken to be this machine's, and travels with its time zone."""
     message = pb.Result(
         **{name: getattr(result, name) for name in (*_REQUIRED, *_OPTIONAL, "measurements")},
         status=pb.Status.Value(f"STATUS_{result.status.upper()}"),
         outcome=pb.Outcome.Value(f"OUTCOME_{result.outcome.upper()}"),
-        eye=pb.Eye.Value(f"EYE_{(result.eye or 'unspecified').upper()}"),
+        eye=eye_to_proto(result.eye),
     )
     if result.status == "ok":
         message.finding.CopyFrom(pb.Finding(**{name: getattr(result, name) for name in _FINDING}))
-    if result.screened_at:
-        message.screened_at.FromDatetime(result.screened_at)
+    if when := result.screened_at:
+        message.screened_at.FromDatetime(when)
+        offset = when.utcoffset() or when.astimezone().utcoffset() or timedelta()
+        message.utc_offset_minutes = offset // timedelta(minutes=1)
     return message
 
 
@@ -48,23 +55,27 @@ def result_from_proto(message: pb.Result) -> Result:
     if message.status not in _STATUSES or message.outcome not in _OUTCOMES:
         raise ValueError("the status or the outcome is missing or unknown")
     values = {name: getattr(message, name) for name in _REQUIRED}
-    values |= {name: _optional(message, name) for name in _OPTIONAL}
+    values |= {name: optional(message, name) for name in _OPTIONAL}
     if message.HasField("finding"):
         finding = message.finding
         values |= {
             "label": finding.label or None,
             "probabilities": dict(sorted(finding.probabilities.items())) or None,
-            "grade": _optional(finding, "grade"),
+            "grade": optional(finding, "grade"),
             "referable": finding.referable,
             "referable_score": finding.referable_score,
         }
     if message.HasField("screened_at"):
-        values["screened_at"] = message.screened_at.ToDatetime(timezone.utc)
+        zone = timezone(timedelta(minutes=message.utc_offset_minutes))
+        try:
+            values["screened_at"] = message.screened_at.ToDatetime(zone)
+        except OverflowError as error:
+            raise ValueError("the time is out of range") from error
     return Result(
         **values,
         status=_STATUSES[message.status],
         outcome=_OUTCOMES[message.outcome],
-        eye=_EYES.get(message.eye),
+        eye=EYES.get(message.eye),
         measurements=dict(sorted(message.measurements.items())) or None,
     )
 
@@ -74,11 +85,7 @@ def check_limits(message: pb.Result) -> None:
     if message.ByteSize() > MAX_RESULT_BYTES:
         raise ValueError(f"the result is over {MAX_RESULT_BYTES} bytes")
     for name in (*_REQUIRED, *_IDENTIFIERS):
-        text = getattr(message, name)
-        if name in _REQUIRED and not text:
-            raise ValueError(f"{name} is missing")
-        if len(text) > MAX_IDENTIFIER_LENGTH or "\0" in text:  # PostgreSQL's text cannot hold a NUL
-            raise ValueError(f"{name} is over {MAX_IDENTIFIER_LENGTH} characters, or holds a NUL")
+        check_text(name, getattr(message, name), required=name in _REQUIRED)
     if len(message.features) % 2 or len(message.features) > 2 * MAX_FEATURES:
         raise ValueError(f"the features are not up to {MAX_FEATURES} float16 numbers")
     finding = message.finding
@@ -89,5 +96,5 @@ def check_limits(message: pb.Result) -> None:
         raise ValueError("a number is not finite")
 
 
-def _optional(message: Message, name: str) -> Any:
+def optional(message: Message, name: str) -> Any:
     return getattr(message, name) if message.HasField(name) else None

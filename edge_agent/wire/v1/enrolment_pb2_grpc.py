@@ -41,6 +41,11 @@ class EnrolmentStub:
                 request_serializer=diascreen_dot_v1_dot_enrolment__pb2.EnrollRequest.SerializeToString,
                 response_deserializer=diascreen_dot_v1_dot_enrolment__pb2.EnrollResponse.FromString,
                 _registered_method=True)
+        self.Renew = channel.unary_unary(
+                '/diascreen.v1.Enrolment/Renew',
+                request_serializer=diascreen_dot_v1_dot_enrolment__pb2.RenewRequest.SerializeToString,
+                response_deserializer=diascreen_dot_v1_dot_enrolment__pb2.EnrollResponse.FromString,
+                _registered_method=True)
 
 
 class EnrolmentServicer:
@@ -56,12 +61,25 @@ class EnrolmentServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Renew(self, request, context):
+        """For devices and gateways: the caller's newest certificate, for the same key. The hub's clock
+        decides when a new one is due, so ask every hour or so.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EnrolmentServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Enroll': grpc.unary_unary_rpc_method_handler(
                     servicer.Enroll,
                     request_deserializer=diascreen_dot_v1_dot_enrolment__pb2.EnrollRequest.FromString,
+                    response_serializer=diascreen_dot_v1_dot_enrolment__pb2.EnrollResponse.SerializeToString,
+            ),
+            'Renew': grpc.unary_unary_rpc_method_handler(
+                    servicer.Renew,
+                    request_deserializer=diascreen_dot_v1_dot_enrolment__pb2.RenewRequest.FromString,
                     response_serializer=diascreen_dot_v1_dot_enrolment__pb2.EnrollResponse.SerializeToString,
             ),
     }
@@ -93,6 +111,33 @@ class Enrolment:
             target,
             '/diascreen.v1.Enrolment/Enroll',
             diascreen_dot_v1_dot_enrolment__pb2.EnrollRequest.SerializeToString,
+            diascreen_dot_v1_dot_enrolment__pb2.EnrollResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Renew(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/diascreen.v1.Enrolment/Renew',
+            diascreen_dot_v1_dot_enrolment__pb2.RenewRequest.SerializeToString,
             diascreen_dot_v1_dot_enrolment__pb2.EnrollResponse.FromString,
             options,
             channel_credentials,

@@ -39,6 +39,10 @@ class EnrolmentStub:
     """Trade a token's certificate, which can do nothing else, for one's own. A token enrols one key;
     repeating the call with that key repeats the answer, so a lost answer costs nothing.
     """
+    Renew: _grpc.UnaryUnaryMultiCallable[_enrolment_pb2.RenewRequest, _enrolment_pb2.EnrollResponse]
+    """For devices and gateways: the caller's newest certificate, for the same key. The hub's clock
+    decides when a new one is due, so ask every hour or so.
+    """
 
 @_typing.type_check_only
 class EnrolmentAsyncStub(EnrolmentStub):
@@ -50,6 +54,10 @@ class EnrolmentAsyncStub(EnrolmentStub):
     Enroll: _aio.UnaryUnaryMultiCallable[_enrolment_pb2.EnrollRequest, _enrolment_pb2.EnrollResponse]  # type: ignore[assignment]
     """Trade a token's certificate, which can do nothing else, for one's own. A token enrols one key;
     repeating the call with that key repeats the answer, so a lost answer costs nothing.
+    """
+    Renew: _aio.UnaryUnaryMultiCallable[_enrolment_pb2.RenewRequest, _enrolment_pb2.EnrollResponse]  # type: ignore[assignment]
+    """For devices and gateways: the caller's newest certificate, for the same key. The hub's clock
+    decides when a new one is due, so ask every hour or so.
     """
 
 class EnrolmentServicer(metaclass=_abc_1.ABCMeta):
@@ -65,6 +73,16 @@ class EnrolmentServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_enrolment_pb2.EnrollResponse, _abc.Awaitable[_enrolment_pb2.EnrollResponse]]:
         """Trade a token's certificate, which can do nothing else, for one's own. A token enrols one key;
         repeating the call with that key repeats the answer, so a lost answer costs nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def Renew(
+        self,
+        request: _enrolment_pb2.RenewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_enrolment_pb2.EnrollResponse, _abc.Awaitable[_enrolment_pb2.EnrollResponse]]:
+        """For devices and gateways: the caller's newest certificate, for the same key. The hub's clock
+        decides when a new one is due, so ask every hour or so.
         """
 
 def add_EnrolmentServicer_to_server(servicer: EnrolmentServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

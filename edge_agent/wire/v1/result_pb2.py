@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64iascreen/v1/result.proto\x12\x0c\x64iascreen.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbb\x06\n\x06Result\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12$\n\x06status\x18\x03 \x01(\x0e\x32\x14.diascreen.v1.Status\x12&\n\x07outcome\x18\x04 \x01(\x0e\x32\x15.diascreen.v1.Outcome\x12\x13\n\x06reason\x18\x05 \x01(\tH\x00\x88\x01\x01\x12&\n\x07\x66inding\x18\x06 \x01(\x0b\x32\x15.diascreen.v1.Finding\x12\x1a\n\runfamiliarity\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12<\n\x0cmeasurements\x18\x08 \x03(\x0b\x32&.diascreen.v1.Result.MeasurementsEntry\x12\r\n\x05model\x18\t \x01(\t\x12\x0f\n\x07runtime\x18\n \x01(\t\x12\x18\n\x0b\x62\x61\x63kbone_id\x18\x0b \x01(\tH\x02\x88\x01\x01\x12\x15\n\x08\x66\x65\x61tures\x18\x0c \x01(\x0cH\x03\x88\x01\x01\x12\x17\n\npatient_id\x18\r \x01(\tH\x04\x88\x01\x01\x12\x16\n\taccession\x18\x0e \x01(\tH\x05\x88\x01\x01\x12\x1e\n\x03\x65ye\x18\x0f \x01(\x0e\x32\x11.diascreen.v1.Eye\x12\x16\n\tstudy_uid\x18\x10 \x01(\tH\x06\x88\x01\x01\x12\x11\n\x04site\x18\x11 \x01(\tH\x07\x88\x01\x01\x12\x13\n\x06\x64\x65vice\x18\x12 \x01(\tH\x08\x88\x01\x01\x12/\n\x0bscreened_at\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x11picked_for_review\x18\x14 \x01(\x08H\t\x88\x01\x01\x12\x1f\n\x12review_probability\x18\x15 \x01(\x01H\n\x88\x01\x01\x1a\x33\n\x11MeasurementsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07_reasonB\x10\n\x0e_unfamiliarityB\x0e\n\x0c_backbone_idB\x0b\n\t_featuresB\r\n\x0b_patient_idB\x0c\n\n_accessionB\x0c\n\n_study_uidB\x07\n\x05_siteB\t\n\x07_deviceB\x14\n\x12_picked_for_reviewB\x15\n\x13_review_probability\"\xd9\x01\n\x07\x46inding\x12\r\n\x05label\x18\x01 \x01(\t\x12?\n\rprobabilities\x18\x02 \x03(\x0b\x32(.diascreen.v1.Finding.ProbabilitiesEntry\x12\x12\n\x05grade\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x11\n\treferable\x18\x04 \x01(\x08\x12\x17\n\x0freferable_score\x18\x05 \x01(\x01\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x08\n\x06_grade*[\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\r\n\tSTATUS_OK\x10\x01\x12\x15\n\x11STATUS_UNGRADABLE\x10\x02\x12\x13\n\x0fSTATUS_REJECTED\x10\x03*r\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n\x0eOUTCOME_URGENT\x10\x01\x12\x11\n\rOUTCOME_REFER\x10\x02\x12\x13\n\x0fOUTCOME_ROUTINE\x10\x03\x12\x12\n\x0eOUTCOME_RETAKE\x10\x04*7\n\x03\x45ye\x12\x13\n\x0f\x45YE_UNSPECIFIED\x10\x00\x12\x0c\n\x08\x45YE_LEFT\x10\x01\x12\r\n\tEYE_RIGHT\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64iascreen/v1/result.proto\x12\x0c\x64iascreen.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x06\n\x06Result\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12$\n\x06status\x18\x03 \x01(\x0e\x32\x14.diascreen.v1.Status\x12&\n\x07outcome\x18\x04 \x01(\x0e\x32\x15.diascreen.v1.Outcome\x12\x13\n\x06reason\x18\x05 \x01(\tH\x00\x88\x01\x01\x12&\n\x07\x66inding\x18\x06 \x01(\x0b\x32\x15.diascreen.v1.Finding\x12\x1a\n\runfamiliarity\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12<\n\x0cmeasurements\x18\x08 \x03(\x0b\x32&.diascreen.v1.Result.MeasurementsEntry\x12\r\n\x05model\x18\t \x01(\t\x12\x0f\n\x07runtime\x18\n \x01(\t\x12\x18\n\x0b\x62\x61\x63kbone_id\x18\x0b \x01(\tH\x02\x88\x01\x01\x12\x15\n\x08\x66\x65\x61tures\x18\x0c \x01(\x0cH\x03\x88\x01\x01\x12\x17\n\npatient_id\x18\r \x01(\tH\x04\x88\x01\x01\x12\x16\n\taccession\x18\x0e \x01(\tH\x05\x88\x01\x01\x12\x1e\n\x03\x65ye\x18\x0f \x01(\x0e\x32\x11.diascreen.v1.Eye\x12\x16\n\tstudy_uid\x18\x10 \x01(\tH\x06\x88\x01\x01\x12\x11\n\x04site\x18\x11 \x01(\tH\x07\x88\x01\x01\x12\x13\n\x06\x64\x65vice\x18\x12 \x01(\tH\x08\x88\x01\x01\x12/\n\x0bscreened_at\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x11picked_for_review\x18\x14 \x01(\x08H\t\x88\x01\x01\x12\x1f\n\x12review_probability\x18\x15 \x01(\x01H\n\x88\x01\x01\x12\x1a\n\x12utc_offset_minutes\x18\x16 \x01(\x11\x1a\x33\n\x11MeasurementsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07_reasonB\x10\n\x0e_unfamiliarityB\x0e\n\x0c_backbone_idB\x0b\n\t_featuresB\r\n\x0b_patient_idB\x0c\n\n_accessionB\x0c\n\n_study_uidB\x07\n\x05_siteB\t\n\x07_deviceB\x14\n\x12_picked_for_reviewB\x15\n\x13_review_probability\"\xd9\x01\n\x07\x46inding\x12\r\n\x05label\x18\x01 \x01(\t\x12?\n\rprobabilities\x18\x02 \x03(\x0b\x32(.diascreen.v1.Finding.ProbabilitiesEntry\x12\x12\n\x05grade\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x11\n\treferable\x18\x04 \x01(\x08\x12\x17\n\x0freferable_score\x18\x05 \x01(\x01\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x08\n\x06_grade*[\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\r\n\tSTATUS_OK\x10\x01\x12\x15\n\x11STATUS_UNGRADABLE\x10\x02\x12\x13\n\x0fSTATUS_REJECTED\x10\x03*r\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n\x0eOUTCOME_URGENT\x10\x01\x12\x11\n\rOUTCOME_REFER\x10\x02\x12\x13\n\x0fOUTCOME_ROUTINE\x10\x03\x12\x12\n\x0eOUTCOME_RETAKE\x10\x04*7\n\x03\x45ye\x12\x13\n\x0f\x45YE_UNSPECIFIED\x10\x00\x12\x0c\n\x08\x45YE_LEFT\x10\x01\x12\r\n\tEYE_RIGHT\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,18 +36,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RESULT_MEASUREMENTSENTRY']._serialized_options = b'8\001'
   _globals['_FINDING_PROBABILITIESENTRY']._loaded_options = None
   _globals['_FINDING_PROBABILITIESENTRY']._serialized_options = b'8\001'
-  _globals['_STATUS']._serialized_start=1126
-  _globals['_STATUS']._serialized_end=1217
-  _globals['_OUTCOME']._serialized_start=1219
-  _globals['_OUTCOME']._serialized_end=1333
-  _globals['_EYE']._serialized_start=1335
-  _globals['_EYE']._serialized_end=1390
+  _globals['_STATUS']._serialized_start=1154
+  _globals['_STATUS']._serialized_end=1245
+  _globals['_OUTCOME']._serialized_start=1247
+  _globals['_OUTCOME']._serialized_end=1361
+  _globals['_EYE']._serialized_start=1363
+  _globals['_EYE']._serialized_end=1418
   _globals['_RESULT']._serialized_start=77
-  _globals['_RESULT']._serialized_end=904
-  _globals['_RESULT_MEASUREMENTSENTRY']._serialized_start=687
-  _globals['_RESULT_MEASUREMENTSENTRY']._serialized_end=738
-  _globals['_FINDING']._serialized_start=907
-  _globals['_FINDING']._serialized_end=1124
-  _globals['_FINDING_PROBABILITIESENTRY']._serialized_start=1062
-  _globals['_FINDING_PROBABILITIESENTRY']._serialized_end=1114
+  _globals['_RESULT']._serialized_end=932
+  _globals['_RESULT_MEASUREMENTSENTRY']._serialized_start=715
+  _globals['_RESULT_MEASUREMENTSENTRY']._serialized_end=766
+  _globals['_FINDING']._serialized_start=935
+  _globals['_FINDING']._serialized_end=1152
+  _globals['_FINDING_PROBABILITIESENTRY']._serialized_start=1090
+  _globals['_FINDING_PROBABILITIESENTRY']._serialized_end=1142
 # @@protoc_insertion_point(module_scope)

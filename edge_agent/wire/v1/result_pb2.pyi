@@ -130,6 +130,7 @@ class Result(_message.Message):
     SCREENED_AT_FIELD_NUMBER: _builtins.int
     PICKED_FOR_REVIEW_FIELD_NUMBER: _builtins.int
     REVIEW_PROBABILITY_FIELD_NUMBER: _builtins.int
+    UTC_OFFSET_MINUTES_FIELD_NUMBER: _builtins.int
     scan_id: _builtins.str
     """A hash of task, patient and content. A site has one result for each."""
     task: _builtins.str
@@ -158,6 +159,8 @@ class Result(_message.Message):
     picked_for_review: _builtins.bool
     """Whether the device picked the scan for a second read, and the chance that it would."""
     review_probability: _builtins.float
+    utc_offset_minutes: _builtins.int
+    """The device's time zone at `screened_at`, which says on which day a visit was."""
     @_builtins.property
     def finding(self) -> Global___Finding:
         """Present only when the status is OK. Its absence never means healthy."""
@@ -194,10 +197,11 @@ class Result(_message.Message):
         screened_at: _timestamp_pb2.Timestamp | None = ...,
         picked_for_review: _builtins.bool | None = ...,
         review_probability: _builtins.float | None = ...,
+        utc_offset_minutes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_backbone_id", b"_backbone_id", "_device", b"_device", "_features", b"_features", "_patient_id", b"_patient_id", "_picked_for_review", b"_picked_for_review", "_reason", b"_reason", "_review_probability", b"_review_probability", "_site", b"_site", "_study_uid", b"_study_uid", "_unfamiliarity", b"_unfamiliarity", "accession", b"accession", "backbone_id", b"backbone_id", "device", b"device", "features", b"features", "finding", b"finding", "patient_id", b"patient_id", "picked_for_review", b"picked_for_review", "reason", b"reason", "review_probability", b"review_probability", "screened_at", b"screened_at", "site", b"site", "study_uid", b"study_uid", "unfamiliarity", b"unfamiliarity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_backbone_id", b"_backbone_id", "_device", b"_device", "_features", b"_features", "_patient_id", b"_patient_id", "_picked_for_review", b"_picked_for_review", "_reason", b"_reason", "_review_probability", b"_review_probability", "_site", b"_site", "_study_uid", b"_study_uid", "_unfamiliarity", b"_unfamiliarity", "accession", b"accession", "backbone_id", b"backbone_id", "device", b"device", "eye", b"eye", "features", b"features", "finding", b"finding", "measurements", b"measurements", "model", b"model", "outcome", b"outcome", "patient_id", b"patient_id", "picked_for_review", b"picked_for_review", "reason", b"reason", "review_probability", b"review_probability", "runtime", b"runtime", "scan_id", b"scan_id", "screened_at", b"screened_at", "site", b"site", "status", b"status", "study_uid", b"study_uid", "task", b"task", "unfamiliarity", b"unfamiliarity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_backbone_id", b"_backbone_id", "_device", b"_device", "_features", b"_features", "_patient_id", b"_patient_id", "_picked_for_review", b"_picked_for_review", "_reason", b"_reason", "_review_probability", b"_review_probability", "_site", b"_site", "_study_uid", b"_study_uid", "_unfamiliarity", b"_unfamiliarity", "accession", b"accession", "backbone_id", b"backbone_id", "device", b"device", "eye", b"eye", "features", b"features", "finding", b"finding", "measurements", b"measurements", "model", b"model", "outcome", b"outcome", "patient_id", b"patient_id", "picked_for_review", b"picked_for_review", "reason", b"reason", "review_probability", b"review_probability", "runtime", b"runtime", "scan_id", b"scan_id", "screened_at", b"screened_at", "site", b"site", "status", b"status", "study_uid", b"study_uid", "task", b"task", "unfamiliarity", b"unfamiliarity", "utc_offset_minutes", b"utc_offset_minutes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__accession: _TypeAlias = _typing.Literal["accession"]  # noqa: Y015
     _WhichOneofArgType__accession: _TypeAlias = _typing.Literal["_accession", b"_accession"]  # noqa: Y015
