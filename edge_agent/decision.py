@@ -45,3 +45,29 @@ RETINOPATHY = Classes(
     },
     ordinal=True,
 )
+
+ECG_FINDINGS = Classes(
+    {"normal": "routine", "abnormal": "refer", "mi": "urgent", "post_mi": "refer"},
+    ordinal=False,
+)
+
+CARDIAC_DIAGNOSES = Classes(
+    {
+        "normal": "routine",
+        "dilated_cardiomyopathy": "refer",
+        "hypertrophic_cardiomyopathy": "refer",
+        "previous_infarct": "refer",
+        "abnormal_right_ventricle": "refer",
+    },
+    ordinal=False,
+)
+
+CORONARY_DISEASE = Classes({"normal": "routine", "coronary_disease": "refer"}, ordinal=False)
+
+CLASSES: dict[str, Classes] = {
+    "retina": RETINOPATHY,
+    "ecg": ECG_FINDINGS,
+    "cardiac-mri": CARDIAC_DIAGNOSES,
+    "heart-risk": CORONARY_DISEASE,
+}
+"""Each task's classes, for code that needs no more of a task than these."""
