@@ -50,7 +50,9 @@ class Site:
         self.templates.globals["site_title"] = title
 
     def app(self, routes: Sequence[BaseRoute]) -> Starlette:
-        own: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[*self._packages]))]
+        own: list[BaseRoute] = [
+            Mount("/static", StaticFiles(packages=[(name, "static") for name in self._packages]))
+        ]
         if self._sessions:
             own.append(Route("/login", self._sign_in, methods=["GET", "POST"]))
             own.append(Route("/logout", self._sign_out, methods=["POST"]))
