@@ -1,5 +1,7 @@
 """The figures that a clinic judges a model by. Each takes a weight for every scan."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -43,3 +45,27 @@ def kappa(truth: Labels, decided: Labels, weight: Array, ordinal: bool) -> float
     cost = gap**2 if ordinal else gap != 0
     expected = (cost * by_chance).sum()
     return float(1 - (cost * observed).sum() / expected) if expected else 0.0
+
+
+def calibration(score: Array, referable: Flags, weight: Array) -> tuple[Array, Array, Array]:
+    """For each tenth of the score's range that holds scans: their mean score, referable share and weight."""
+    tenth = np.minimum(score * 10, 9).astype(np.intp)
+    total, scored, found = (np.bincount(tenth, weight * x) for x in (1, score, referable))
+    filled = total > 0
+    return scored[filled] / total[filled], found[filled] / total[filled], total[filled]
+
+
+def calibration_error(score: Array, referable: Flags, weight: Array) -> float:
+    """The expected calibration error."""
+    promised, found, total = calibration(score, referable, weight)
+    return float(np.average(np.abs(promised - found), weights=total))
+
+
+def resampled(patients: NDArray[np.str_], referable: Flags, count: int, seed: int = 0) -> Iterator[Array]:
+    """A bootstrap by patient: how often each scan's patient is drawn. Each draw holds both kinds of scan."""
+    names, patient = np.unique(patients, return_inverse=True)
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))[patient]
+        if times[referable].any() and times[~referable].any():
+            yield times.astype(np.float64)

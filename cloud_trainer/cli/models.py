@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from edge_agent.cli.console import Json, report, say
 from edge_agent.errors import DiascreenError
-from edge_agent.files import write_atomically
 
 if TYPE_CHECKING:
     from cloud_trainer.training.tune import Tuned
@@ -24,7 +23,7 @@ Pattern = Annotated[
 OnePerPatient = Annotated[bool, typer.Option("--one-per-patient", help="No patient has more than one scan.")]
 Sensitivity = Annotated[float | None, typer.Option(min=0.01, max=0.999, help="The required sensitivity.")]
 
-_FIGURES = {"auc": 5, "sensitivity": 11, "specificity": 11, "kappa": 6}
+FIGURES = {"auc": 5, "sensitivity": 11, "specificity": 11, "kappa": 6}
 
 
 def train(
@@ -108,60 +107,13 @@ def tune(
     _finish(tune_bundle(bundle, examples, sensitivity, seed), out, as_json)
 
 
-def evaluate(
-    source: Source,
-    labels: Labels,
-    out: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="Write the bundle with these figures in it.")
-    ] = None,
-    patient_pattern: Pattern = None,
-    one_per_patient: OnePerPatient = False,
-    as_json: Json = False,
-) -> None:
-    """Judge a bundle as a device runs it: on the rows marked test, or on all where none is."""
-    from cloud_trainer.data.labels import read_labels
-    from cloud_trainer.heads.bundling import head_of
-    from cloud_trainer.training.evaluate import Screened, fair_test
-    from edge_agent.bundle import Bundle
-    from edge_agent.tasks import task_named
-
-    bundle = Bundle.open(source)
-    classes = task_named(bundle.manifest.task).classes
-    screened = Screened.by(
-        bundle, fair_test(bundle, read_labels(labels, classes, patient_pattern, one_per_patient))
-    )
-    evaluation = screened.evaluation(head_of(bundle, classes), bundle.manifest.decision)
-    if out:
-        bundle.replace(evaluation=evaluation).write(out)
-    report(
-        [{"model": bundle.id} | evaluation.model_dump()],
-        {"scans": 5, "patients": 8, "refused": 7} | _FIGURES,
-        as_json,
-    )
-
-
-def export(
-    source: Source,
-    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write.")],
-    kind: Annotated[Literal["onnx"], typer.Option("--format")] = "onnx",
-) -> None:
-    """Write a bundle's graphs and manifest, for use elsewhere."""
-    from edge_agent.bundle import BACKBONE, HEAD, MANIFEST
-    from edge_agent.screener import Screener
-
-    bundle = Screener(source, kind).bundle
-    for part in (BACKBONE, HEAD, MANIFEST):
-        write_atomically(out / part, bundle.parts[part])
-        say(f"Wrote {out / part}")
-
-
 def _finish(tuned: "Tuned", out: Path, as_json: bool) -> None:
     tuned.bundle.write(out)
     tested = tuned.bundle.manifest.evaluation
     assert tested is not None
     say(f"Wrote {out}. On {tested.scans} scans of {tested.patients} patients that it never learnt from:")
     rows = [{"head": "before EB-OLM"} | tuned.before, {"head": "after EB-OLM"} | tuned.after]
-    report(rows, {"head": 13} | _FIGURES | {"specificity_at_required": 0}, as_json)
+    report(rows, {"head": 13} | FIGURES | {"specificity_at_required": 0}, as_json)
 
 
-COMMANDS: list[Callable[..., None]] = [train, tune, evaluate, export]
+COMMANDS: list[Callable[..., None]] = [train, tune]

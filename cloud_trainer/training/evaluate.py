@@ -1,16 +1,15 @@
 """Judging a bundle exactly as a device runs it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from cloud_trainer.data.labels import Example, require_none
 from cloud_trainer.data.splits import require_both_sides, seen_by, unseen
 from cloud_trainer.heads import Head, Samples
-from cloud_trainer.metrics import kappa, rates, specificity_at
 from cloud_trainer.progress import track
+from cloud_trainer.training.answers import REFUSED, Answers
 from edge_agent.bundle import Bundle, Decision, Evaluation
 from edge_agent.errors import DiascreenError
 from edge_agent.result import Result
@@ -21,10 +20,9 @@ from edge_agent.screener import Screener
 class Screened:
     """Labelled scans and a bundle's results for them."""
 
+    screener: Screener
     examples: Sequence[Example]
     results: Sequence[Result]
-    samples: Samples
-    """The scans that were graded."""
 
     @classmethod
     def by(cls, bundle: Bundle, examples: Sequence[Example]) -> "Screened":
@@ -33,40 +31,49 @@ class Screened:
         require_none([f"{r.file}: {r.reason}" for r in results if r.status == "rejected"])
         graded = [example for example, result in zip(examples, results, strict=True) if result.features]
         require_both_sides(graded, screener.task.classes, "scoring, after the quality gate,")
-        features = np.array([np.frombuffer(r.features, "<f2") for r in results if r.features], np.float64)
-        labels, patients = np.array([e.label for e in graded]), np.array([e.patient for e in graded])
-        return cls(
-            examples,
-            results,
-            Samples(screener.task.classes, features, labels, patients, np.ones(len(graded))),
+        return cls(screener, examples, results)
+
+    @property
+    def answers(self) -> Answers:
+        classes = self.screener.task.classes
+        return Answers(
+            classes,
+            self.screener.bundle.manifest.decision.required_sensitivity,
+            patients=np.array([example.patient for example in self.examples]),
+            truth=np.array([example.label for example in self.examples]),
+            decided=np.array([classes.names.index(r.label) if r.label else REFUSED for r in self.results]),
+            score=np.array(
+                [1 if r.referable_score is None else r.referable_score for r in self.results], float
+            ),
         )
 
-    def figures(self, head: Head, decision: Decision) -> dict[str, float]:
-        """How a head does on these scans. A refused scan counts as a referral; kappa leaves it out."""
-        classes, graded = self.samples.classes, np.array([result.status == "ok" for result in self.results])
-        probabilities = head.probabilities(self.samples.features)
-        decided = classes.decide(probabilities, decision.threshold, decision.preferences)
-        referable = classes.referable[[example.label for example in self.examples]]
-        score, weight = np.ones(len(graded)), np.ones(len(graded))
-        score[graded] = classes.score(probabilities)
-        sensitivity, specificity = rates(score >= decision.threshold, referable, weight)
-        return {
-            "auc": float(roc_auc_score(referable, score)),
-            "sensitivity": sensitivity,
-            "specificity": specificity,
-            "kappa": kappa(self.samples.labels, decided, self.samples.weights, classes.ordinal),
-            "specificity_at_required": float(
-                specificity_at(decision.required_sensitivity, score, referable, weight)
-            ),
-        }
+    @property
+    def samples(self) -> Samples:
+        """The scans that were graded."""
+        answers = self.answers
+        features = np.array(
+            [np.frombuffer(r.features, "<f2") for r in self.results if r.features], np.float64
+        )
+        labels, patients = answers.truth[answers.graded], answers.patients[answers.graded]
+        return Samples(answers.classes, features, labels, patients, np.ones(len(labels)))
 
-    def evaluation(self, head: Head, decision: Decision) -> Evaluation:
-        figures = self.figures(head, decision)
+    def answers_of(self, head: Head, decision: Decision) -> Answers:
+        """What another head over the same backbone would have answered."""
+        answers, probabilities = self.answers, head.probabilities(self.samples.features)
+        decided, score = answers.decided.copy(), answers.score.copy()
+        decided[answers.graded] = head.classes.decide(probabilities, decision.threshold, decision.preferences)
+        score[answers.graded] = head.classes.score(probabilities)
+        return replace(answers, decided=decided, score=score)
+
+    @property
+    def evaluation(self) -> Evaluation:
+        answers = self.answers
+        figures = answers.figures()
         return Evaluation(
             data=", ".join(sorted({example.source for example in self.examples})),
             scans=len(self.examples),
-            patients=len({example.patient for example in self.examples}),
-            refused=len(self.examples) - len(self.samples.labels),
+            patients=len(np.unique(answers.patients)),
+            refused=int((~answers.graded).sum()),
             **{name: figures[name] for name in ("auc", "sensitivity", "specificity", "kappa")},
         )
 

@@ -46,9 +46,8 @@ def tune_and_test(
     tuned = with_head(bundle, head, decision).replace(seen_part({*seen_by(bundle), *seen}))
     Model(tuned, "onnx")  # the self-test shows that the graph is the head
     screened = Screened.by(tuned, fair_test(tuned, test))
-    untuned = bundle.manifest.decision.model_copy(update={"required_sensitivity": sensitivity})
     return Tuned(
-        tuned.replace(evaluation=screened.evaluation(head, decision)),
-        before=screened.figures(start, untuned),
-        after=screened.figures(head, decision),
+        tuned.replace(evaluation=screened.evaluation),
+        before=screened.answers_of(start, bundle.manifest.decision).figures(),
+        after=screened.answers.figures(),
     )

@@ -42,7 +42,7 @@ class Evaluation(Section):
 class Manifest(Section):
     format: Literal[1] = 1
     task: str
-    name: str
+    name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
     classes: list[str]
     preparation: dict[str, Any]
     """The task's own settings for preparing a scan."""

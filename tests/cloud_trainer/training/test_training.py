@@ -102,24 +102,6 @@ def test_a_damaged_photo_stops_training_before_it_starts(clinic, tiny_recipe, tm
         (folder / name).write_bytes(whole)
 
 
-def test_evaluate_reports_what_a_device_decides(bundle_file, clinic, examples, tmp_path):
-    Bundle.open(bundle_file).replace(evaluation=None).write(tmp_path / "a.bundle")
-    done = command(
-        "cloud-trainer", "evaluate", tmp_path / "a.bundle", clinic, "--json", "--out", tmp_path / "b.bundle"
-    )
-    screener = Screener(bundle_file)
-    caught = [screener.screen(e.file).referable for e in examples if e.split == "test" and e.label >= 2]
-    assert rows(done)[0]["sensitivity"] == np.mean(caught)
-    assert Bundle.open(tmp_path / "b.bundle").manifest == screener.bundle.manifest
-
-
-def test_a_model_is_never_judged_on_patients_that_it_learnt_from(bundle_file, examples, tmp_path):
-    lines = [f"{e.file},{e.label},{e.patient}" for e in examples if e.split == "train"]
-    (tmp_path / "seen.csv").write_text("\n".join(["file,grade,patient", *lines]))
-    done = command("cloud-trainer", "evaluate", bundle_file, tmp_path / "seen.csv", code=1)
-    assert "trained or tuned on all of these" in done.stderr
-
-
 def test_tune_changes_the_head_alone(bundle_file, tmp_path):
     labels, out = paint_clinic(tmp_path, 60), tmp_path / "tuned.bundle"
     done = command(

@@ -4,7 +4,6 @@ import pytest
 import skimage.data
 
 from cloud_trainer.data.labels import read_labels
-from cloud_trainer.heads.bundling import head_of
 from cloud_trainer.training.evaluate import Screened, fair_test
 from edge_agent import Screener
 from edge_agent.decision import RETINOPATHY
@@ -74,7 +73,7 @@ def test_the_starter_meets_its_figures_on_real_photos(starter, data):
     screened = Screened.by(
         bundle, fair_test(bundle, read_labels([data / "deepdrid" / "labels.csv"], RETINOPATHY))
     )
-    figures = screened.evaluation(head_of(bundle, RETINOPATHY), bundle.manifest.decision)
+    figures = screened.evaluation
     assert figures.scans == 400 and figures.refused < 20
     assert figures.auc >= 0.94 and figures.kappa >= 0.78
 
