@@ -20,7 +20,7 @@ from edge_agent.heatmap import draw_heatmap
 from edge_agent.result import Result, Subject
 from edge_agent.runtime import Model
 from edge_agent.runtime.onnx import Floats
-from edge_agent.scans import read_scan
+from edge_agent.scans import identify, read_scan
 from edge_agent.tasks import task_named
 
 Source = str | Path | bytes
@@ -32,7 +32,10 @@ _AT_ONCE = 2  # one scan is decoded while another is in the model
 class Screener:
     """Screens with one bundle: a `Bundle`, a file, or a task's name for its starter. Threads may share it."""
 
-    def __init__(self, bundle: Bundle | str | Path = "retina", runtime: str = "auto") -> None:
+    def __init__(
+        self, bundle: Bundle | str | Path = "retina", runtime: str = "auto", cache: Path | None = None
+    ) -> None:
+        """`cache` is the folder for TensorRT engines; see `Model`."""
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
         manifest = self.bundle.manifest
         try:
@@ -41,7 +44,7 @@ class Screener:
             raise BundleError(f"The bundle's settings are invalid: {explain(error)}") from error
         if manifest.classes != self.task.classes.names:
             raise BundleError(f"The bundle's classes are not those of the task {manifest.task!r}.")
-        self.model = Model(self.bundle, runtime)
+        self.model = Model(self.bundle, runtime, cache)
         self._origin: dict[str, Any] = {
             "task": manifest.task,
             "model": self.bundle.id,
@@ -53,6 +56,7 @@ class Screener:
         content = None
         try:
             content = read_scan(source)
+            subject = identify(content, subject)
             prepared = self.task.prepare(content)
             finding = self._decide(self.model.embed(prepared.tensor))
         except (Rejected, Ungradable) as refusal:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -18,13 +18,16 @@ def predict(
     heatmap: Annotated[
         Path | None, typer.Option(file_okay=False, help="Write each graded scan's heatmap to this folder.")
     ] = None,
+    runtime: Annotated[
+        Literal["auto", "onnx", "tensorrt"], typer.Option(help="auto uses TensorRT once its engine is built.")
+    ] = "auto",
     as_json: Json = False,
 ) -> None:
     """Grade scans. Every input is reported; the exit code is 1 if any was rejected."""
     from edge_agent.scans import find_scans
     from edge_agent.screener import Screener
 
-    screener = Screener(model or task or "retina")
+    screener = Screener(model or task or "retina", runtime)
     if task not in (None, screener.bundle.manifest.task):
         raise typer.BadParameter(f"that model is for {screener.bundle.manifest.task!r}", param_hint="--task")
     files = list(find_scans(paths))

@@ -1,6 +1,7 @@
 """A bundle's backbone and head, loaded and proven by the bundle's self-test."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,7 @@ TOLERANCE = 1e-3
 
 
 class Model:
-    def __init__(self, bundle: Bundle, runtime: str = "auto") -> None:
+    def __init__(self, bundle: Bundle, runtime: str = "auto", cache: Path | None = None) -> None:
         if runtime not in RUNTIMES:
             raise DiascreenError(f"There is no runtime {runtime!r}. Choose from: {', '.join(RUNTIMES)}.")
         try:

@@ -18,6 +18,11 @@ def is_side_file(path: Path) -> bool:
     return name.startswith((".", "~$")) or name in _SIDE_NAMES or path.suffix.lower() in _SIDE_SUFFIXES
 
 
+def is_dicom(content: bytes) -> bool:
+    """Some archives leave out the preamble, and start with an early tag of group 2 or 8."""
+    return content[128:132] == b"DICM" or (content[:2] in (b"\2\0", b"\x08\0") and content[3:4] == b"\0")
+
+
 def find_scans(paths: Iterable[str | Path]) -> Iterator[Path]:
     """Each path that is not a folder, and all below those that are, less side files.
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from edge_agent.errors import Rejected
+from edge_agent.scans.finding import is_dicom
 
 Pixels = NDArray[np.uint8]
 
@@ -32,6 +33,10 @@ def read_photo(content: bytes, least_side: int) -> tuple[Pixels, int]:
 
     A JPEG is decoded at a half, a quarter or an eighth where its shorter side stays at `least_side` or more.
     """
+    if is_dicom(content):
+        from edge_agent.scans.dicom_photo import read_dicom_photo
+
+        return read_dicom_photo(content, least_side)
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -49,7 +54,7 @@ def read_photo(content: bytes, least_side: int) -> tuple[Pixels, int]:
         raise Rejected(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise Rejected(
-            "The file is not a JPEG, PNG, TIFF, BMP or WebP image, or its start is damaged. "
+            "The file is not a JPEG, PNG, TIFF, BMP, WebP or DICOM image, or its start is damaged. "
             "Export the photo from the camera again."
         ) from error
     except Exception as error:  # Pillow's decoders raise many kinds of error on damaged files

@@ -1,0 +1,173 @@
+"""Opening DICOM within limits. pydicom is slow to import, so import this only once `is_dicom` says so."""
+
+import io
+import logging
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import openjpeg
+import pydicom
+from numpy.typing import NDArray
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.encaps import generate_frames
+from pydicom.filereader import read_dataset
+from pydicom.multival import MultiValue
+from pydicom.pixels import get_decoder
+
+from edge_agent.errors import DiascreenError, Rejected
+from edge_agent.result import Eye, Subject
+from edge_agent.scans.finding import MAX_FILE_BYTES
+from edge_agent.scans.jpeg_stream import Stream
+from edge_agent.scans.pixels import check_pixels
+from edge_agent.wire.limits import check_text
+
+# pydicom's plugin for each, named so that whatever else is installed cannot change a result.
+_PLUGINS = {
+    uid.ExplicitVRLittleEndian: "",
+    uid.ImplicitVRLittleEndian: "",
+    uid.DeflatedExplicitVRLittleEndian: "",
+    uid.ExplicitVRBigEndian: "",
+    uid.JPEGLSLossless: "pyjpegls",
+    uid.JPEG2000Lossless: "pylibjpeg",
+    uid.HTJ2KLossless: "pylibjpeg",
+    uid.HTJ2KLosslessRPCL: "pylibjpeg",
+    uid.JPEGLosslessSV1: "gdcm",
+    uid.JPEGLossless: "gdcm",
+    uid.RLELossless: "pydicom",
+    uid.JPEGBaseline8Bit: "pillow",
+    uid.JPEGLSNearLossless: "pyjpegls",
+    uid.JPEG2000: "pylibjpeg",
+    uid.HTJ2K: "pylibjpeg",
+    uid.JPEGExtended12Bit: "pillow",
+}
+TRANSFER_SYNTAXES = tuple(syntax for syntax in _PLUGINS if syntax != uid.JPEGExtended12Bit)
+"""What to offer a sender, lossless first. JPEG Extended is left out, as only its 8-bit form can be read."""
+
+_MOST_READS = 300_000  # about 100,000 tags
+_EYES: dict[str, Eye] = {"L": "left", "R": "right"}
+
+# pydicom quotes the value of any tag that it finds odd, in its log and in a warning.
+logging.getLogger("pydicom").disabled = True
+logging.getLogger("pydicom").setLevel(logging.CRITICAL + 1)
+warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+
+
+@contextmanager
+def rejecting_damage() -> Iterator[None]:
+    """Tags are parsed as they are used, and may raise anything, with their value in the message."""
+    try:
+        yield
+    except DiascreenError:
+        raise
+    except Exception:
+        raise Rejected("The DICOM file is cut short or damaged. Export it again.") from None
+
+
+def open_dataset(content: bytes, *, pixels: bool = True) -> Dataset:
+    """Raises `Rejected`. Invalid UIDs and dates pass, as does a file with no preamble."""
+    with rejecting_damage():
+        file = _Rationed(content)
+        file.seek(132 if content[128:132] == b"DICM" else 0)
+        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+            dataset = read_dataset(_Rationed(_inflate(content[file.tell() :])), False, True)
+            dataset.file_meta = FileMetaDataset(meta)
+            return dataset
+        dataset = pydicom.dcmread(_Rationed(content), stop_before_pixels=not pixels, force=True)
+        if not dataset.file_meta.get("TransferSyntaxUID"):
+            implicit, little = dataset.original_encoding
+            explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
+            dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+        return dataset
+
+
+def subject_of(dataset: Dataset) -> Subject:
+    with rejecting_damage():
+        sides = {_text(dataset, keyword) for keyword in ("ImageLaterality", "Laterality")} - {None}
+        return Subject(
+            patient_id=_text(dataset, "PatientID"),
+            accession=_text(dataset, "AccessionNumber"),
+            eye=_EYES.get(str(sides.pop()).upper()) if len(sides) == 1 else None,
+            study_uid=_text(dataset, "StudyInstanceUID"),
+        )
+
+
+def count_frames(dataset: Dataset) -> int:
+    """Raises `Rejected` unless the dataset holds an image that can be decoded within the limits."""
+    with rejecting_damage():
+        if not dataset.get("PixelData"):
+            raise Rejected("The DICOM file holds no image, or is cut short. Export the image again.")
+        syntax = dataset.file_meta.TransferSyntaxUID
+        if syntax not in _PLUGINS or (syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8):
+            raise Rejected("The DICOM file's compression cannot be read. Export it uncompressed.")
+        if dataset.SamplesPerPixel not in (1, 3) or dataset.BitsAllocated not in (8, 16):
+            raise Rejected("The DICOM image is not grey or colour of 8 to 16 bits. Export it as such.")
+        frames = max(int(dataset.get("NumberOfFrames") or 1), 1)
+        check_pixels(frames * dataset.Rows * dataset.Columns)
+        return frames
+
+
+def compressed_frames(dataset: Dataset) -> list[bytes]:
+    """Each frame's bytes. A decoder believes a frame's own header, so that must agree with the tags."""
+    with rejecting_damage():
+        syntax, count = dataset.file_meta.TransferSyntaxUID, count_frames(dataset)
+        frames = list(generate_frames(dataset.PixelData, number_of_frames=count))
+        if len(frames) != count:
+            raise ValueError("the number of frames is not as stated")
+        for frame in frames if syntax != uid.RLELossless else ():
+            if syntax in uid.JPEG2000TransferSyntaxes:
+                header = openjpeg.get_parameters(frame)
+                shape = header["rows"], header["columns"], header["samples_per_pixel"]
+            else:
+                shape = Stream.parse(frame).shape
+            if shape != (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel):
+                raise ValueError("a frame's size is not as stated")
+        return frames
+
+
+def read_frames(dataset: Dataset) -> tuple[NDArray[Any], str]:
+    """Stored values by frame, row, column and, for colour, sample; and their photometric interpretation."""
+    with rejecting_damage():
+        syntax = dataset.file_meta.TransferSyntaxUID
+        count_frames(dataset)
+        if syntax.is_encapsulated:
+            compressed_frames(dataset)
+        values, found = get_decoder(syntax).as_array(dataset, raw=True, decoding_plugin=_PLUGINS[syntax])
+        frames = values if int(found["number_of_frames"]) > 1 else values[None]
+        return frames, str(found["photometric_interpretation"])
+
+
+def _text(dataset: Dataset, keyword: str) -> str | None:
+    value = dataset.get(keyword) or ""
+    text = ("\\".join(value) if isinstance(value, MultiValue) else str(value)).strip(" \0")
+    try:
+        check_text(keyword, text, required=True)
+    except ValueError:  # the hub would refuse the whole result for it
+        return None
+    return text
+
+
+def _inflate(deflated: bytes) -> bytes:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    content = inflater.decompress(deflated, MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise Rejected(f"The DICOM file unpacks to over {MAX_FILE_BYTES >> 20} MB. Export it smaller.")
+    if not inflater.eof:
+        raise EOFError
+    return content
+
+
+class _Rationed(io.BytesIO):
+    """Stops pydicom from spending minutes and gigabytes on millions of empty tags."""
+
+    _reads = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self._reads += 1
+        if self._reads > _MOST_READS:
+            raise Rejected("The DICOM file is damaged, or has too many tags. Export it again.")
+        return super().read(size)
