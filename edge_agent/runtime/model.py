@@ -1,27 +1,34 @@
 """A bundle's backbone and head, loaded and proven by the bundle's self-test."""
 
 import io
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from edge_agent.bundle import BACKBONE, HEAD, SELF_TEST, Bundle
 from edge_agent.errors import BundleError, DiascreenError
-from edge_agent.runtime.onnx import Floats, OnnxGraph
+from edge_agent.runtime.backbone import RUNTIMES, open_backbone
+from edge_agent.runtime.graph import Floats, Graph
+from edge_agent.runtime.onnx import OnnxGraph
 
-RUNTIMES = ("auto", "onnx")
 TOLERANCE = 1e-3
+FP16_TOLERANCE = 2e-2
+"""docs/runtimes.md has the measurements behind it."""
 
 
 class Model:
     def __init__(self, bundle: Bundle, runtime: str = "auto", cache: Path | None = None) -> None:
+        """`cache` is the folder for TensorRT engines; by default, ~/.cache/diascreen/engines."""
         if runtime not in RUNTIMES:
             raise DiascreenError(f"There is no runtime {runtime!r}. Choose from: {', '.join(RUNTIMES)}.")
         try:
-            self._backbone = OnnxGraph(bundle.parts[BACKBONE])
+            test = dict(np.load(io.BytesIO(bundle.parts[SELF_TEST]), allow_pickle=False))
             self._head = OnnxGraph(bundle.parts[HEAD], threads=1)
-            self._self_test(dict(np.load(io.BytesIO(bundle.parts[SELF_TEST]), allow_pickle=False)))
-        except BundleError:
+            probabilities = self.probabilities(test["head_features"].astype(np.float32))
+            require_agreement("head fails its self-test", probabilities, test["probabilities"])
+            self._backbone = open_backbone(bundle.parts[BACKBONE], runtime, cache, partial(prove, test))
+        except DiascreenError:
             raise
         except Exception as error:  # whatever stops the self-test, the model must not serve
             raise BundleError(f"The model's self-test could not run: {error!r}") from error
@@ -47,11 +54,12 @@ class Model:
         cells = self._backbone.run(prepared[None], "feature_map")[0]
         return np.tensordot(slope[:, 0] / (2 * step), cells, axes=1)
 
-    def _self_test(self, test: dict[str, Floats]) -> None:
-        features = self._backbone.run(tiled(test["tile"], self._backbone.input_shape), "features")
-        require_agreement("backbone fails its self-test", features, test["features"])
-        probabilities = self.probabilities(test["head_features"].astype(np.float32))
-        require_agreement("head fails its self-test", probabilities, test["probabilities"])
+
+def prove(test: dict[str, Floats], backbone: Graph) -> None:
+    """Raises `BundleError` unless the backbone passes the self-test."""
+    features = backbone.run(tiled(test["tile"], backbone.input_shape), "features")
+    tolerance = FP16_TOLERANCE if backbone.name.endswith("fp16") else TOLERANCE
+    require_agreement("backbone fails its self-test", features, test["features"], tolerance)
 
 
 def as_sent(features: Floats) -> Floats:
@@ -64,7 +72,7 @@ def tiled(tile: Floats, shape: tuple[int, ...]) -> Floats:
     return np.pad(tile, missing, mode="symmetric")[(None, *map(slice, shape))].astype(np.float32)
 
 
-def require_agreement(failure: str, got: Floats, expected: Floats) -> None:
+def require_agreement(failure: str, got: Floats, expected: Floats, tolerance: float = TOLERANCE) -> None:
     error = np.abs(got - expected).max() / np.abs(expected).max() if got.shape == expected.shape else np.inf
-    if not error <= TOLERANCE:  # also true of NaN
-        raise BundleError(f"The model's {failure}: off by {error:.2g}, where {TOLERANCE:g} is allowed.")
+    if not error <= tolerance:  # also true of NaN
+        raise BundleError(f"The model's {failure}: off by {error:.2g}, where {tolerance:g} is allowed.")

@@ -1,19 +1,14 @@
 """ONNX Runtime, on the CPU."""
 
-import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 
 from edge_agent.errors import BundleError
-
-Floats = NDArray[np.float32]
+from edge_agent.runtime.graph import Floats as Floats
 
 onnxruntime.disable_telemetry_events()
 
 
 class OnnxGraph:
-    """A graph with one input. Several threads may run it at once."""
-
     name = "onnxruntime-cpu-fp32"
 
     def __init__(self, graph: bytes, threads: int = 0) -> None:
@@ -29,7 +24,6 @@ class OnnxGraph:
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """The shape of one item of a batch."""
         return tuple(self._input.shape[1:])
 
     def run(self, batch: Floats, output: str) -> Floats:
