@@ -1,135 +1,169 @@
 """The daemon: scans come in, each result is committed and sent up, and releases come down."""
 
 import logging
-import random
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from dataclasses import replace
-from datetime import datetime, timezone
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Literal
 
-from pydantic import Field
-
-from edge_agent.config import Settings
+from edge_agent import systemd
+from edge_agent.desk import Desk
 from edge_agent.errors import DiascreenError
-from edge_agent.identity import Identity
+from edge_agent.identity import Identity, keep_renewed
 from edge_agent.intake import Intake, PathPattern, WatchedFolder
-from edge_agent.result import Result, Subject
-from edge_agent.store import FileVersion, Store, StoreError, claim
+from edge_agent.reads import RunningModel, StatusReport
+from edge_agent.sandbox import Sandbox
+from edge_agent.screener import Screener
+from edge_agent.settings import AgentSettings, Archive, Caller
+from edge_agent.status import LIVE_NOTES
+from edge_agent.store import Store, StoreError, claim
 from edge_agent.updates import CurrentModel, ReleaseWatcher
 from edge_agent.uplink import TRANSPORTS, Sender
+from edge_agent.web.operator.server import OperatorServer
 
 log = logging.getLogger(__name__)
 
-UNFAMILIAR = 2.0
-UNCERTAIN = 0.5
-"""A routine scan is uncertain when its score reaches this share of the referral threshold."""
+PULSE_SECONDS = 2.0
+TIDY_SECONDS = 10.0
+STUCK_SECONDS = 600.0
+"""A scan under way for this long stops the watchdog's pulse, so that systemd restarts the agent."""
 
-Text = Annotated[str, Field(min_length=1)]
-
-
-class AgentSettings(Settings):
-    """HOME/config.toml; docs/clinic.md describes each setting."""
-
-    watch: Text | None = None
-    pattern: Text | None = None
-    uplink: Literal["mqtt", "grpc"] = "mqtt"
-    model: Text | None = None
-    review_share: Annotated[float, Field(ge=0, le=1)] = 0.1
-    settle_seconds: Annotated[float, Field(gt=0)] = 1.0
-    patience_seconds: Annotated[float, Field(ge=0)] = 15.0
-    keep_acknowledged_days: Annotated[float, Field(gt=0)] = 30.0
+Job = Callable[[Event], None]
 
 
 def run_agent(home: Path, settings: AgentSettings, stop: Event) -> None:
     """Run until `stop` is set. If any part fails, the rest stop too, and its error is raised."""
-    with claim(home), closing(Store(home)) as store:
-        _Agent(home, settings, store).run(stop)
-
-
-def review_probability(result: Result, threshold: float, share: float) -> float:
-    """The chance that a scan gets a second read. Without a share of the rest, no miss would ever be seen."""
-    if result.status == "rejected":
-        return 0.0
-    if result.referable_score is None:
-        return share
-    uncertain = result.referable_score >= UNCERTAIN * threshold
-    return 1.0 if result.referable or uncertain or (result.unfamiliarity or 0) > UNFAMILIAR else share
+    with claim(home), closing(Store(home)) as store, closing(Sandbox()) as sandbox:
+        _Agent(home, settings, store, sandbox).run(stop)
 
 
 class _Agent:
-    def __init__(self, home: Path, settings: AgentSettings, store: Store) -> None:
+    def __init__(self, home: Path, settings: AgentSettings, store: Store, sandbox: Sandbox) -> None:
         self._home = home
         self._settings = settings
         self._store = store
         self._notes: dict[str, str] = {}
-        self._intakes = self._open_intakes()
+        for topic in LIVE_NOTES:
+            self._note(topic, "")
+        store.photos.sweep()
         self._identity = self._find_identity()
-        self._model = CurrentModel(home, self._identity, settings.model)
+        self._model = CurrentModel(home, self._identity, settings.model, settings.runtime)
+        self._desk = Desk(store, sandbox, settings, self._screeners, lambda: self._identity)
 
     def run(self, stop: Event) -> None:
         self._note("link", "connecting" if self._identity else self._notes["link"])
         self._note_updates("off: a model was given" if self._model.pinned else "not checked yet")
-        jobs: list[Callable[[Event], None]] = [partial(intake.run, self) for intake in self._intakes]
-        jobs += [self._send] if self._model.pinned else [self._send, self._update]
+        jobs = self._jobs()
+        self._desk.sandbox.start()
         with ThreadPoolExecutor(len(jobs), "agent") as pool:
             try:
                 running = [pool.submit(job, stop) for job in jobs]
                 log.info("The agent is running.")
-                wait(running, return_when=FIRST_EXCEPTION)
+                systemd.notify("READY=1")
+                while not stop.is_set():
+                    self._note("runtime", self._model.screener.model.runtime)
+                    self._store.changes()  # if the database is stuck, so is the pulse
+                    if self._desk.longest_wait() < STUCK_SECONDS:
+                        systemd.notify("WATCHDOG=1")
+                    if any(job.exception() for job in wait(running, PULSE_SECONDS, FIRST_EXCEPTION).done):
+                        break
             finally:
+                systemd.notify("STOPPING=1")
                 stop.set()
         for job in running:
             job.result()
         log.info("The agent has stopped.")
 
-    def screen(self, source: Path | bytes, subject: Subject) -> Result:
-        screener, identity = self._model.screener, self._identity
-        result = screener.screen(source, subject)
-        threshold = screener.bundle.manifest.decision.threshold
-        probability = review_probability(result, threshold, self._settings.review_share)
-        return replace(
-            result,
-            site=identity.site if identity else None,
-            device=identity.name if identity else None,
-            screened_at=datetime.now(timezone.utc),
-            picked_for_review=random.random() < probability,
-            review_probability=probability,
-        )
+    def _jobs(self) -> list[Job]:
+        settings = self._settings
+        jobs: list[Job] = [intake.run for intake in self._open_intakes()]
+        page = OperatorServer(self._home, self._desk, settings, partial(self._note, "page"))
+        jobs += [page.run, self._send, self._tidy, partial(keep_renewed, self._home)]
+        if not self._model.pinned:
+            jobs.append(self._update)
+        if settings.pacs:
+            from edge_agent.pacs.sender import ReportSender
 
-    def commit(self, result: Result, source: FileVersion | None = None) -> Result:
-        standing = self._store.commit(result, source)
-        if standing is result:
-            log.info("Screened a scan: %s.", result.status)
-        else:
-            log.info("Passed over a scan that already has a result.")
-        return standing
+            archive, tell = Archive.parse(settings.pacs), partial(self._note, "pacs")
+            jobs.append(ReportSender(self._store, archive, settings.dicom_title, tell).run)
+        return jobs
 
     def _open_intakes(self) -> list[Intake]:
-        settings = self._settings
+        settings, desk = self._settings, self._desk
         pattern = PathPattern(settings.pattern) if settings.pattern else None
-        if not settings.watch:
-            log.warning("No folder is watched, so no scan will arrive. Give one with --watch.")
-            return []
-        root = Path(settings.watch).expanduser()
-        if self._home.resolve().is_relative_to(root.resolve()):
-            raise DiascreenError(f"The agent's home is inside {root}. Watch a folder that holds only scans.")
-        screened = self._store.screened_files()
-        return [WatchedFolder(root, pattern, screened, settings.settle_seconds, settings.patience_seconds)]
+        intakes: list[Intake] = []
+        if settings.watch:
+            root = Path(settings.watch).expanduser()
+            if self._home.resolve().is_relative_to(root.resolve()):
+                raise DiascreenError(
+                    f"The agent's home is inside {root}. Watch a folder that holds only scans."
+                )
+            intakes.append(
+                WatchedFolder(desk, root, pattern, settings.settle_seconds, settings.patience_seconds)
+            )
+        if settings.dicom_port is not None:
+            from edge_agent.intake.dicom import DicomListener
+
+            callers = [Caller.parse(caller) for caller in settings.dicom_callers]
+            intakes.append(
+                dicom := DicomListener(desk, settings.dicom_port, callers, str(settings.network_address))
+            )
+            self._note("dicom", dicom.address)
+        if settings.grpc_port is not None:
+            from edge_agent.intake.grpc import GrpcListener
+
+            intakes.append(grpc := GrpcListener(desk, settings.grpc_port))
+            self._note("grpc", grpc.address)
+        if not intakes:
+            log.warning("No scan can arrive. Give --watch, --dicom-port or --grpc-port.")
+        return intakes
+
+    def _screeners(self) -> dict[str, Screener]:
+        screener = self._model.screener
+        return {screener.bundle.manifest.task: screener}
 
     def _send(self, stop: Event) -> None:
         if identity := self._await_enrolment(stop):
-            connect = TRANSPORTS[self._settings.uplink]
+            connect, tell = TRANSPORTS[self._settings.uplink], partial(self._note, "link")
             keep_seconds = self._settings.keep_acknowledged_days * 24 * 3600
-            Sender(self._store.outbox, identity, connect, partial(self._note, "link"), keep_seconds).run(stop)
+            Sender(self._store.outbox, identity, connect, tell, keep_seconds, describe=self._describe).run(
+                stop
+            )
+
+    def _describe(self) -> StatusReport:
+        counts, release = self._store.outbox.counts(), self._model.release
+        return StatusReport(
+            software_version=version("diascreen"),
+            pending=counts["pending"],
+            refused=counts["refused"],
+            models={
+                task: RunningModel(
+                    model=screener.bundle.id,
+                    runtime=screener.model.runtime,
+                    release=release.number if release else None,
+                )
+                for task, screener in self._screeners().items()
+            },
+        )
 
     def _update(self, stop: Event) -> None:
         if identity := self._await_enrolment(stop):
             ReleaseWatcher(self._model, identity, self._note_updates).run(stop)
+
+    def _tidy(self, stop: Event) -> None:
+        store, settings, tidied = self._store, self._settings, None
+        while not stop.is_set():
+            try:
+                if tidied != (changes := store.changes()) or store.photos.is_short_of_space():
+                    store.drop_results(settings.keep_results)
+                    self._note("disk", store.photos.trim(int(settings.keep_photos_gb * 1e9)) or "ok")
+                    tidied = changes
+            except (StoreError, OSError) as error:
+                self._note("disk", str(error))
+            stop.wait(TIDY_SECONDS)
 
     def _await_enrolment(self, stop: Event) -> Identity | None:
         while not self._identity and not stop.wait(1):
@@ -156,6 +190,7 @@ class _Agent:
     def _note(self, topic: str, note: str) -> None:
         if self._notes.get(topic) != note:
             self._notes[topic] = note
-            log.info("%s: %s", topic, note)
+            if note:
+                log.info("%s: %s", topic, note)
             with suppress(StoreError):  # a full disk is reported where it holds up a result
                 self._store.note(topic, note)

@@ -8,10 +8,13 @@ from typing import Any
 from edge_agent.identity import Identity
 from edge_agent.store import Store, is_claimed
 
+_LASTING_NOTES = ("model", "model_source")
+LIVE_NOTES = ("runtime", "link", "updates", "page", "dicom", "grpc", "pacs", "disk")
+
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceStatus:
-    """docs/clinic.md describes each field."""
+    """docs/operations.md describes each field."""
 
     running: bool
     device: str | None = None
@@ -20,22 +23,45 @@ class DeviceStatus:
     link: str | None = None
     model: str | None = None
     model_source: str | None = None
+    runtime: str | None = None
     updates: str | None = None
+    page: str | None = None
+    dicom: str | None = None
+    grpc: str | None = None
+    pacs: str | None = None
+    disk: str | None = None
     results: int = 0
     pending: int = 0
     acknowledged: int = 0
     refused: int = 0
+    pending_reports: int = 0
+    urgent: int = 0
+    unassigned: int = 0
+    to_review: int = 0
 
 
 def device_status(home: Path) -> DeviceStatus:
-    running = is_claimed(home)
-    known: dict[str, Any] = {}
-    if identity := Identity.find(home):
-        known |= {"device": identity.name, "site": identity.site, "hub": identity.address}
+    running, identity = is_claimed(home), Identity.find(home)
     if store := Store.find(home):
         with closing(store):
-            notes = store.notes()
-            current = ("model", "model_source", "link", "updates") if running else ("model", "model_source")
-            known |= {topic: notes.get(topic) for topic in current}
-            known |= {"results": store.count(), **store.outbox.counts()}
+            return describe(store, identity, running)
+    return describe(None, identity, running)
+
+
+def describe(store: Store | None, identity: Identity | None, running: bool) -> DeviceStatus:
+    known: dict[str, Any] = {}
+    if identity:
+        known |= {"device": identity.name, "site": identity.site, "hub": identity.address}
+    if store:
+        notes, waiting = store.notes(), store.cases.counts()
+        known |= {
+            topic: notes.get(topic) or None for topic in _LASTING_NOTES + (LIVE_NOTES if running else ())
+        }
+        known |= store.outbox.counts() | {
+            "results": store.count(),
+            "pending_reports": store.reports.count(),
+            "urgent": waiting["alert"],
+            "unassigned": waiting["unassigned"],
+            "to_review": waiting["awaits_review"],
+        }
     return DeviceStatus(running=running, **known)

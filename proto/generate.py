@@ -31,6 +31,9 @@ def generate() -> dict[str, str]:
 
 def relocate(code: str) -> str:
     """protoc takes the Python package from the .proto file's path, and has no option to change it."""
+    if "# source: diascreen/v1/inference.proto" in code:
+        # Clients such as tritonclient define the protocol's names too, and a pool takes each name once.
+        code = code.replace("_descriptor_pool.Default()", "_descriptor_pool.DescriptorPool()")
     return re.sub(r"\bdiascreen\.v1(?= import |\.\w+_pb2\b)", "edge_agent.wire.v1", code)
 
 

@@ -11,11 +11,10 @@ from pathlib import Path
 import pytest
 
 from edge_agent.bundle import Bundle
-from edge_agent.status import device_status
-from tests.fleet import RunningHub, eventually
+from tests.edge_agent.agents import Agent
+from tests.fleet import RunningHub
 
 PROGRAMS = Path(sys.executable).parent
-PATTERN = r"(?P<patient_id>[^/_]+)_(?P<eye>[a-z]+)"
 
 
 def command(program, *arguments):
@@ -28,42 +27,10 @@ def rows(program, name, home):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-class Agent:
-    def __init__(self, folder, uplink):
-        self.uplink = uplink
-        self.home, self.camera, self.log = folder / "home", folder / "camera", folder / "log"
-        self.camera.mkdir(parents=True)
-        self.home.mkdir()
-        (self.home / "config.toml").write_text(f"pattern = '{PATTERN}'\npatience_seconds = 0.5\n")
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop(signal.SIGKILL)
-
-    def start(self):
-        flags = ["--home", self.home, "--watch", self.camera, "--uplink", self.uplink]
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen([PROGRAMS / "edge-agent", "run", *flags], stderr=log)
-
-    def stop(self, how=signal.SIGTERM):
-        self.process.send_signal(how)
-        return self.process.wait(30)
-
-    def reaches(self, **expected):
-        def reached():
-            assert self.process.poll() is None, self.log.read_text()
-            return expected.items() <= vars(device_status(self.home)).items()
-
-        eventually(reached, 60)
-
-
 @pytest.fixture
 def loop(tmp_path):
     with ExitStack() as stack:
-        agents = [stack.enter_context(Agent(tmp_path / uplink, uplink)) for uplink in ("mqtt", "grpc")]
+        agents = [stack.enter_context(Agent(tmp_path / name, "--uplink", name)) for name in ("mqtt", "grpc")]
         yield stack.enter_context(RunningHub(tmp_path / "hub")), agents
 
 
@@ -76,7 +43,7 @@ def test_each_result_reaches_the_gateway_exactly_once(loop, bundle_file, photo_f
         shutil.copy(photo_files[0], agent.camera / "secret-early_os.jpg")
     for agent in agents:
         agent.reaches(results=1, pending=1, model_source="starter")
-        enrolled = command("edge-agent", "enroll", hub.invite(agent.uplink), "--home", agent.home)
+        enrolled = command("edge-agent", "enroll", hub.invite(agent.home.parent.name), "--home", agent.home)
         assert enrolled.returncode == 0, enrolled.stderr
 
     hub.release(released)
@@ -109,7 +76,7 @@ def test_each_result_reaches_the_gateway_exactly_once(loop, bundle_file, photo_f
     command("hospital-gateway", "enroll", hub.invite("mqtt", "grpc", role="gateway"), "--home", gateway)
     received = rows("hospital-gateway", "results", gateway)
     for agent in agents:
-        at_site = [row for row in received if row["site"] == agent.uplink]
+        at_site = [row for row in received if row["site"] == agent.home.parent.name]
         on_device = rows("edge-agent", "results", agent.home)
         assert sorted(row["scan_id"] for row in at_site) == sorted(row["scan_id"] for row in on_device)
         by_name = {row["patient_id"].removeprefix("secret-"): row for row in at_site}
@@ -127,7 +94,7 @@ def test_each_result_reaches_the_gateway_exactly_once(loop, bundle_file, photo_f
     for agent in agents:
         assert agent.stop() == 0
         [status] = rows("edge-agent", "status", agent.home)
-        assert (status["running"], status["site"], status["results"]) == (False, agent.uplink, 7)
+        assert (status["running"], status["site"], status["results"]) == (False, agent.home.parent.name, 7)
     for log in (hub.log, *(agent.log for agent in agents)):
         assert "secret-" not in log.read_text()
         assert "Traceback" not in log.read_text()

@@ -1,11 +1,12 @@
 """The `edge-agent` command. Each command imports what it needs, so that `predict` starts fast."""
 
 import signal
+import sys
 from contextlib import closing
 from dataclasses import asdict
 from enum import Enum
 from threading import Event
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -29,9 +30,19 @@ app = console.new_app(f"Screen scans in a clinic. {console.NOT_A_DEVICE}")
 app.command()(predict)
 
 
+class Runtime(str, Enum):
+    auto = "auto"
+    onnx = "onnx"
+    tensorrt = "tensorrt"
+
+
 class Uplink(str, Enum):
     mqtt = "mqtt"
     grpc = "grpc"
+
+
+def _port(help: str) -> Any:
+    return typer.Option(min=0, max=65535, metavar="N", help=help)
 
 
 @app.command()
@@ -57,6 +68,10 @@ def run(
             metavar="REGEX", help="Finds the named groups patient_id, eye and accession in a file's path."
         ),
     ] = None,
+    dicom_port: Annotated[int | None, _port("Take scans by DICOM C-STORE on this port.")] = None,
+    grpc_port: Annotated[int | None, _port("Take scans by the Open Inference Protocol on this port.")] = None,
+    web_port: Annotated[int | None, _port("The port of the operator's page. Usually 8420.")] = None,
+    runtime: Annotated[Runtime | None, typer.Option(help="What runs the model.", show_default="auto")] = None,
     uplink: Annotated[
         Uplink | None, typer.Option(help="How results reach the hub.", show_default="mqtt")
     ] = None,
@@ -70,21 +85,59 @@ def run(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
 
-    from edge_agent.config import load_settings
-    from edge_agent.daemon import AgentSettings, run_agent
+    from edge_agent.daemon import run_agent
+    from edge_agent.settings import agent_settings
 
-    flags = {"watch": watch, "pattern": pattern, "uplink": uplink and uplink.value, "model": model}
-    run_agent(home, load_settings(AgentSettings, home / "config.toml", **flags), stop)
+    settings = agent_settings(
+        home,
+        watch=watch,
+        pattern=pattern,
+        dicom_port=dicom_port,
+        grpc_port=grpc_port,
+        web_port=web_port,
+        runtime=runtime and runtime.value,
+        uplink=uplink and uplink.value,
+        model=model,
+    )
+    run_agent(home, settings, stop)
+
+
+@app.command()
+def login(
+    name: Annotated[str, typer.Argument(help="Second reads and corrections are recorded under it.")],
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the login.")] = False,
+    home: Home = HOME,
+) -> None:
+    """Add a login, or change its password. With a login, the operator's page opens to the network over TLS."""
+    from edge_agent.web.operator.access import certificate_file, logins_of
+    from edge_agent.web.serving import ensure_certificate
+
+    logins = logins_of(home)
+    if remove:
+        logins.remove(name)
+        console.say("Removed." if logins.all() else "Removed. The page is now open to this machine alone.")
+        return
+    if sys.stdin.isatty():
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    else:
+        password = sys.stdin.readline().rstrip("\r\n")
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    fingerprint = ensure_certificate(certificate_file(home))
+    logins.add(name, password)
+    console.say(
+        "Saved. The page is open to the network, at the address that `edge-agent status` gives.\n"
+        f"A browser will ask about its certificate, whose SHA-256 fingerprint is\n{fingerprint}"
+    )
 
 
 @app.command()
 def results(home: Home = HOME, as_json: Json = False) -> None:
-    """List this device's results, oldest first."""
+    """List this device's results as they stand, oldest first."""
     from edge_agent.store import Store
 
     if store := Store.find(home):
         with closing(store):
-            console.report((result.to_json() for result in store.results()), RESULT_COLUMNS, as_json)
+            console.report((case.to_json() for case in store.cases), RESULT_COLUMNS, as_json)
     else:
         console.say(f"No agent has run in {home}, so it has no results.")
 
@@ -96,7 +149,17 @@ def status(home: Home = HOME, as_json: Json = False) -> None:
 
     fields = asdict(device_status(home))
     rows = [fields] if as_json else [{"field": name, "value": value} for name, value in fields.items()]
-    console.report(rows, {"field": 12, "value": 0}, as_json)
+    console.report(rows, {"field": 15, "value": 0}, as_json)
+
+
+@app.command()
+def doctor(home: Home = HOME, as_json: Json = False) -> None:
+    """Check the device, and say how to mend what is wrong. The exit code is 1 if a check fails."""
+    from edge_agent.doctor import examine
+
+    findings = examine(home)
+    console.report(map(asdict, findings), {"check": 11, "state": 7, "detail": 0}, as_json)
+    raise typer.Exit(1 if any(finding.state == "failed" for finding in findings) else 0)
 
 
 def main() -> None:

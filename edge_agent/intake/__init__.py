@@ -1,7 +1,7 @@
-"""The ways in which scans reach the daemon."""
+"""The ways in which scans reach the daemon. The listeners are slow to import, and are imported on demand."""
 
 from edge_agent.intake.folder import WatchedFolder
 from edge_agent.intake.pattern import PathPattern
-from edge_agent.intake.protocol import Desk, Intake
+from edge_agent.intake.protocol import Intake
 
-__all__ = ["Desk", "Intake", "PathPattern", "WatchedFolder"]
+__all__ = ["Intake", "PathPattern", "WatchedFolder"]

@@ -4,17 +4,16 @@ import heapq
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Event
 from typing import NamedTuple
 
+from edge_agent.desk import Desk
 from edge_agent.errors import DiascreenError
 from edge_agent.intake.finder import Finder
 from edge_agent.intake.pattern import PathPattern
-from edge_agent.intake.protocol import Desk
 from edge_agent.result import Subject
 from edge_agent.scans import is_side_file
 from edge_agent.store import FileVersion, StoreError
@@ -37,24 +36,25 @@ class WatchedFolder:
 
     def __init__(
         self,
+        desk: Desk,
         root: Path,
         pattern: PathPattern | None,
-        screened: Iterable[FileVersion],
         settle: float,
         patience: float,
     ) -> None:
         if not root.is_dir():
             raise DiascreenError(f"{root} is not a folder. Create it, or mount the share, and start again.")
+        self._desk = desk
         self._root = root.resolve()
         self._pattern = pattern
         self._settle = settle
         self._patience = patience
-        self._latest = {file.path: file for file in screened}
+        self._latest = {file.path: file for file in desk.store.screened_files()}
         self._arrivals: SimpleQueue[Turn] = SimpleQueue()
         self._waiting: list[Turn] = []
         self._ready: deque[Turn] = deque()
 
-    def run(self, desk: Desk, stop: Event) -> None:
+    def run(self, stop: Event) -> None:
         finished = Event()
         with ThreadPoolExecutor(1, "finder") as pool:
             finding = pool.submit(Finder(self._root, self._notice).run, finished)
@@ -64,7 +64,7 @@ class WatchedFolder:
                     self._gather()
                     if self._ready:
                         # Both ends in turn: a patient in the chair does not wait for a backlog.
-                        self._take(self._ready.pop() if newest else self._ready.popleft(), desk)
+                        self._take(self._ready.pop() if newest else self._ready.popleft())
                         newest = not newest
             finally:
                 finished.set()
@@ -89,24 +89,24 @@ class WatchedFolder:
         while self._waiting and self._waiting[0].due <= time.monotonic():
             self._ready.append(heapq.heappop(self._waiting))
 
-    def _take(self, turn: Turn, desk: Desk) -> None:
+    def _take(self, turn: Turn) -> None:
         if not self._unchanged(turn.file):
             return
         path = Path(turn.file.path)
         subject = self._pattern.subject(path.relative_to(self._root)) if self._pattern else Subject()
-        result = desk.screen(path, subject)
+        scan = self._desk.screen(path, subject)
         if not self._unchanged(turn.file):
             return
-        if result.status == "rejected" and not turn.last_chance:
+        if scan.result.status == "rejected" and not turn.last_chance:
             heapq.heappush(self._waiting, Turn(time.monotonic() + self._patience, turn.file, True))
             return
         try:
-            desk.commit(result, turn.file)
+            self._desk.commit(scan, turn.file)
         except StoreError as error:
             log.error("%s The scan will be tried again.", error)
             heapq.heappush(self._waiting, turn._replace(due=time.monotonic() + RETRY_SECONDS))
             return
-        if self._pattern and subject == Subject():
+        if self._pattern and subject == Subject() and not scan.result.patient_id:
             log.warning("A file's path does not match the pattern, so its result has no patient.")
 
     def _unchanged(self, file: FileVersion) -> bool:

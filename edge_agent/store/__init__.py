@@ -1,4 +1,4 @@
-"""The device's database: results, the files that they came from, and the outbox."""
+"""The device's database: results and what people add to them, kept photos, and the outboxes."""
 
 from edge_agent.store.claim import claim, is_claimed
 from edge_agent.store.database import StoreError

@@ -17,8 +17,29 @@ MIGRATIONS = [
         position INTEGER PRIMARY KEY AUTOINCREMENT,
         scan_id TEXT NOT NULL UNIQUE,
         fields TEXT NOT NULL,
-        features BLOB
+        features BLOB,
+        correction TEXT,
+        read TEXT,
+        visit TEXT,
+        patient_id TEXT,
+        unassigned INTEGER NOT NULL DEFAULT 0,
+        awaits_review INTEGER NOT NULL DEFAULT 0,
+        alert INTEGER NOT NULL DEFAULT 0,
+        acknowledged_by TEXT
     );
+    CREATE INDEX results_by_visit ON results (visit, position);
+    CREATE INDEX results_by_patient ON results (patient_id COLLATE NOCASE, position);
+    CREATE INDEX results_unassigned ON results (position) WHERE unassigned;
+    CREATE INDEX results_to_review ON results (position) WHERE awaits_review;
+    CREATE INDEX results_alerting ON results (position) WHERE alert;
+    CREATE TABLE photos (scan_id TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE reports (
+        scan_id TEXT PRIMARY KEY,
+        evidence TEXT NOT NULL,
+        revision INTEGER NOT NULL DEFAULT 1,
+        sent INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX reports_unsent ON reports (scan_id) WHERE sent < revision;
     CREATE TABLE files (
         path BLOB PRIMARY KEY,
         size INTEGER NOT NULL,
@@ -28,12 +49,14 @@ MIGRATIONS = [
     CREATE TABLE outbox (
         position INTEGER PRIMARY KEY AUTOINCREMENT,
         item_id TEXT NOT NULL UNIQUE,
+        scan_id TEXT NOT NULL,
         item BLOB NOT NULL,
         state TEXT NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'acknowledged', 'refused')),
         acknowledged_at REAL,
         refusal TEXT
     );
     CREATE INDEX outbox_by_state ON outbox (state, position);
+    CREATE INDEX outbox_by_scan ON outbox (scan_id);
     CREATE INDEX outbox_by_age ON outbox (acknowledged_at) WHERE acknowledged_at IS NOT NULL;
     CREATE TABLE notes (topic TEXT PRIMARY KEY, note TEXT NOT NULL);
     CREATE TABLE delivery (hub_epoch TEXT, connected_seconds REAL NOT NULL);

@@ -9,10 +9,11 @@ from edge_agent.store.database import Database
 from edge_agent.wire.v1.uplink_pb2 import Item, Receipt
 
 
-def enqueue(db: sqlite3.Connection, item: Item) -> None:
+def enqueue(db: sqlite3.Connection, scan_id: str, item: Item) -> None:
     # Random, because a cloned or restored home would repeat any counter.
     item.id = uuid.uuid4().hex
-    db.execute("INSERT INTO outbox (item_id, item) VALUES (?, ?)", (item.id, item.SerializeToString()))
+    values = (item.id, scan_id, item.SerializeToString())
+    db.execute("INSERT INTO outbox (item_id, scan_id, item) VALUES (?, ?, ?)", values)
 
 
 class Outbox:

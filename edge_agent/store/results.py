@@ -2,58 +2,89 @@
 
 import json
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 
 from edge_agent.result import Result
+from edge_agent.store.cases import Cases, index_case, load_case
 from edge_agent.store.database import Database
 from edge_agent.store.outbox import Outbox, enqueue
+from edge_agent.store.photos import AWAITED, Photos
+from edge_agent.store.reports import Evidence, Reports, queue_report
 from edge_agent.store.screened import FileVersion, list_screened, mark_screened
 from edge_agent.wire.results import result_to_proto
 from edge_agent.wire.v1.uplink_pb2 import Item
 
 DATABASE = "agent.db"
-PAGE = 500
 
 
 class Store:
     def __init__(self, home: Path) -> None:
         self._database = Database(home / DATABASE)
         self.outbox = Outbox(self._database)
+        self.cases = Cases(self._database)
+        self.photos = Photos(self._database, home)
+        self.reports = Reports(self._database)
 
     @classmethod
     def find(cls, home: Path) -> "Store | None":
         """None if no agent has run in `home`."""
         return cls(home) if (home / DATABASE).exists() else None
 
-    def commit(self, result: Result, source: FileVersion | None = None) -> Result:
-        """Return the result that stands for the scan: its first graded one, or else its first."""
+    def commit(
+        self,
+        result: Result,
+        source: FileVersion | None = None,
+        content: bytes | None = None,
+        evidence: Evidence | None = None,
+    ) -> Result:
+        """Return the result that stands for the scan: its first graded one, or else its first.
+
+        `content` is the scan, to keep. With `evidence`, a report is queued for the PACS.
+        """
         with self._database.writing() as db:
             if source:
                 mark_screened(db, source)
-            row = db.execute(
-                "SELECT fields, features FROM results WHERE scan_id = ?", (result.scan_id,)
-            ).fetchone()
-            if row and ((earlier := _restore(*row)).status == "ok" or result.status != "ok"):
-                return earlier
+            earlier = load_case(db, result.scan_id)
+            if earlier and (earlier.result.status == "ok" or result.status != "ok"):
+                if content:  # its sender is told that it is safe, so bring it back if it was dropped
+                    self.photos.keep(db, result.scan_id, content)
+                return earlier.result
+            if content:
+                self.photos.keep(db, result.scan_id, content)
             db.execute(
-                "INSERT OR REPLACE INTO results (scan_id, fields, features) VALUES (?, ?, ?)",
-                (result.scan_id, json.dumps(result.to_json()), result.features),
+                "INSERT OR REPLACE INTO results (scan_id, fields, features, correction, read)"
+                " SELECT ?, ?, ?, max(correction), max(read) FROM results WHERE scan_id = ?",
+                (result.scan_id, json.dumps(result.to_json()), result.features, result.scan_id),
             )
-            enqueue(db, Item(result=result_to_proto(result)))
+            index_case(db, result.scan_id, None)
+            enqueue(db, result.scan_id, Item(result=result_to_proto(result)))
+            if evidence:
+                queue_report(db, result.scan_id, evidence)
         return result
 
     def results(self) -> Iterator[Result]:
-        """In commit order. Read in pages, so that a slow reader holds no lock."""
-        query = "SELECT position, fields, features FROM results WHERE position > ? ORDER BY position LIMIT ?"
-        position = 0
-        while True:
-            with self._database.reading() as db:
-                rows = db.execute(query, (position, PAGE)).fetchall()
-            if not rows:
-                return
-            position = rows[-1][0]
-            yield from (_restore(fields, features) for _, fields, features in rows)
+        """What the model said of each scan, in commit order, with any correction applied."""
+        return (case.result for case in self.cases)
+
+    def drop_results(self, keep: int) -> None:
+        """Drop what is older than the last `keep` results, unless anything or anyone waits on it."""
+        with self._database.writing() as db:
+            dropped = db.execute(
+                "SELECT scan_id FROM results WHERE position <= (SELECT max(position) FROM results) - ?"
+                f" AND NOT ({AWAITED}) AND scan_id NOT IN (SELECT scan_id FROM reports WHERE sent < revision)"
+                " AND NOT EXISTS (SELECT 1 FROM outbox INDEXED BY outbox_by_scan"
+                " WHERE outbox.scan_id = results.scan_id AND state != 'acknowledged')",
+                (keep,),
+            ).fetchall()
+            for (scan_id,) in dropped:
+                self.photos.drop(db, scan_id)
+            for table in ("results", "reports"):
+                db.executemany(f"DELETE FROM {table} WHERE scan_id = ?", dropped)
+
+    def changes(self) -> int:
+        """A number that differs after each write through this object."""
+        with self._database.reading() as db:
+            return db.total_changes
 
     def count(self) -> int:
         with self._database.reading() as db:
@@ -74,9 +105,3 @@ class Store:
 
     def close(self) -> None:
         self._database.close()
-
-
-def _restore(fields: str, features: bytes | None) -> Result:
-    values = json.loads(fields)
-    values["screened_at"] = values["screened_at"] and datetime.fromisoformat(values["screened_at"])
-    return Result(**values, features=features)

@@ -1,6 +1,7 @@
 """The model in use: the one given, else the site's release, else the fleet's, else the starter."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -21,7 +22,10 @@ TASK = "retina"
 class CurrentModel:
     """`screener` is replaced in one step, so a scan under way finishes on the model that it began with."""
 
-    def __init__(self, home: Path, identity: Identity | None, given: str | None = None) -> None:
+    def __init__(
+        self, home: Path, identity: Identity | None, given: str | None = None, runtime: str = "auto"
+    ) -> None:
+        self._load = partial(Screener, runtime=runtime, cache=home / "engines")
         self._file = home / "models" / f"{TASK}.release"
         self._parts = Parts(home / "models" / TASK)
         self._installed: Release | None = None
@@ -29,7 +33,7 @@ class CurrentModel:
         self.release: Release | None = None
         self.pinned = given is not None
         restored = self._restore(identity) if identity and not self.pinned else None
-        self.screener = restored or Screener(given or TASK)
+        self.screener = restored or self._load(given or TASK)
 
     def offer(self, signed: SignedRelease, identity: Identity, fetch: Fetch) -> bool:
         """Switch to a release, and say if that was a change. After an error, the model is as it was."""
@@ -47,7 +51,7 @@ class CurrentModel:
                 parts[name] = self._parts.save(in_memory[part.digest])
             else:
                 parts[name] = self._parts.download(part, fetch)
-        screener = Screener(release.assemble(parts))
+        screener = self._load(release.assemble(parts))
         write_atomically(self._file, signed.SerializeToString())
         self.screener, self.release, self._installed = screener, release, release
         self._parts.keep_only({part.digest for part in release.parts.values()})
@@ -69,7 +73,7 @@ class CurrentModel:
             signed = SignedRelease.FromString(self._file.read_bytes())
             release = self._installed = Release.verify(signed, identity.release_key, identity.site)
             parts = {name: self._parts.read(part) or b"" for name, part in release.parts.items()}
-            screener = Screener(release.assemble(parts))
+            screener = self._load(release.assemble(parts))
         except (BundleError, DecodeError, OSError) as error:
             log.error("The starter runs until the hub resends the release, which does not load: %s", error)
             return None

@@ -3,6 +3,7 @@
 import logging
 import random
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import closing
 from queue import Empty, SimpleQueue
@@ -10,9 +11,11 @@ from threading import Event
 
 from edge_agent.errors import DiascreenError
 from edge_agent.identity import Identity
+from edge_agent.reads import StatusReport
 from edge_agent.store import Outbox
 from edge_agent.uplink.protocol import RECEIPT_SECONDS, Answer, Connect, Transport
-from edge_agent.wire.v1.uplink_pb2 import Batch, Receipt
+from edge_agent.wire.reads import status_to_proto
+from edge_agent.wire.v1.uplink_pb2 import Batch, Item, Receipt
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +33,10 @@ CONNECTED = "connected"
 
 
 class Sender:
-    """`report` is told the state of the link: CONNECTED, or what is wrong."""
+    """`report` is told the state of the link: CONNECTED, or what is wrong.
+
+    `describe` says how the device stands, which the hub is told with each heartbeat and when the queue empties.
+    """
 
     def __init__(
         self,
@@ -40,6 +46,7 @@ class Sender:
         report: Callable[[str], None],
         keep_seconds: float,
         timeout: float = RECEIPT_SECONDS,
+        describe: Callable[[], StatusReport] | None = None,
     ) -> None:
         self._outbox = outbox
         self._identity = identity
@@ -47,6 +54,7 @@ class Sender:
         self._report = report
         self._keep_seconds = keep_seconds
         self._timeout = timeout
+        self._describe = describe
 
     def run(self, stop: Event) -> None:
         pause = FIRST_PAUSE_SECONDS
@@ -78,7 +86,8 @@ class Sender:
 
     def _deliver(self, transport: Transport, answers: SimpleQueue[Answer], stop: Event) -> None:
         in_flight: dict[str, float] = {}
-        heard = aged = asked = time.monotonic()
+        heard = aged = next_heartbeat = time.monotonic()
+        busy = False
         while not stop.is_set():
             now = time.monotonic()
             self._check_overdue(min(in_flight.values(), default=heard + HEARTBEAT_SECONDS))
@@ -87,9 +96,10 @@ class Sender:
             ):
                 transport.send(Batch(items=items))
                 in_flight |= {item.id: now for item in items}
-            if now - max(heard, asked) > HEARTBEAT_SECONDS:
-                transport.send(Batch())  # an idle device must learn of a new epoch too
-                asked = now
+            if now >= next_heartbeat or (busy and not in_flight):
+                transport.send(self._heartbeat())  # an idle device must learn of a new epoch too
+                next_heartbeat = now + HEARTBEAT_SECONDS
+            busy = bool(in_flight)
             if receipt := self._settle_next(answers):
                 heard = time.monotonic()
                 for item_id in (*receipt.acknowledged, *(refusal.id for refusal in receipt.refused)):
@@ -97,6 +107,11 @@ class Sender:
                 if heard - aged > AGEING_SECONDS:
                     self._outbox.age(heard - aged, self._keep_seconds)
                     aged = heard
+
+    def _heartbeat(self) -> Batch:
+        if not self._describe:
+            return Batch()
+        return Batch(items=[Item(id=uuid.uuid4().hex, status=status_to_proto(self._describe()))])
 
     def _settle_next(self, answers: SimpleQueue[Answer]) -> Receipt | None:
         try:

@@ -1,35 +1,31 @@
 import os
 import shutil
 import time
-from contextlib import closing, contextmanager
 
 import pytest
 
-from edge_agent import DiascreenError, Screener
+from edge_agent import DiascreenError
 from edge_agent.intake import PathPattern, WatchedFolder, finder, folder
-from edge_agent.store import Store, StoreError
+from edge_agent.store import StoreError
 from tests.edge_agent.threads import running
 from tests.fleet import eventually
 
 
 class Desk:
-    """A desk of the real screener and store, which also lists the files that it screens."""
+    """The real desk, which also lists the files that it screens."""
 
-    def __init__(self, root, screener, store):
-        self.root, self.screener, self.store = root, screener, store
+    def __init__(self, root, real):
+        self.root, self.real, self.store = root, real, real.store
         self.screened = []
-        self.commit = store.commit
+        self.commit = real.commit
 
     def screen(self, source, subject):
         self.screened.append(source.name)
-        return self.screener.screen(source, subject)
+        return self.real.screen(source, subject)
 
-    @contextmanager
     def watching(self, patience=0.1):
         pattern = PathPattern(r"(?P<patient_id>[^/_]+)_(?P<eye>\w+)")
-        watched = WatchedFolder(self.root, pattern, self.store.screened_files(), 0.1, patience)
-        with running(lambda stop: watched.run(self, stop)):
-            yield
+        return running(WatchedFolder(self, self.root, pattern, 0.1, patience).run)
 
     def results(self, count):
         eventually(lambda: self.store.count() >= count)
@@ -37,10 +33,9 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path, bundle_file):
+def desk(tmp_path, desk):
     (tmp_path / "camera").mkdir()
-    with closing(Store(tmp_path / "home")) as store:
-        yield Desk(tmp_path / "camera", Screener(bundle_file), store)
+    return Desk(tmp_path / "camera", desk)
 
 
 def test_a_backlog_and_new_subfolders_are_screened_and_left_as_they_were(desk, photo_files):
@@ -122,7 +117,7 @@ def test_a_new_scan_does_not_wait_for_a_backlog(desk, photo_files):
 
     def commit_slowly(result, source):
         time.sleep(0.1)
-        return desk.store.commit(result, source)
+        return desk.real.commit(result, source)
 
     desk.commit = commit_slowly
     with desk.watching():
@@ -136,7 +131,7 @@ def test_a_scan_is_tried_again_after_a_full_disk(desk, photo_files, monkeypatch)
     monkeypatch.setattr(folder, "RETRY_SECONDS", 0.1)
 
     def fail_once(result, source):
-        desk.commit = desk.store.commit
+        desk.commit = desk.real.commit
         raise StoreError("The disk is full.")
 
     desk.commit = fail_once
@@ -147,4 +142,4 @@ def test_a_scan_is_tried_again_after_a_full_disk(desk, photo_files, monkeypatch)
 
 def test_a_missing_folder_is_an_error(tmp_path):
     with pytest.raises(DiascreenError, match="not a folder"):
-        WatchedFolder(tmp_path / "typo", None, [], 1, 1)
+        WatchedFolder(None, tmp_path / "typo", None, 1, 1)

@@ -1,0 +1,142 @@
+"""The DICOM listener: C-ECHO, and a C-STORE that succeeds only once the scan and its result are on disk."""
+
+import logging
+import socket
+from collections.abc import Sequence
+from ipaddress import IPv4Address
+from socketserver import BaseServer
+from threading import Event, Thread
+from typing import Any
+
+from pydicom import Dataset, uid
+from pynetdicom import AE, evt
+from pynetdicom.transport import ThreadedAssociationServer
+
+from edge_agent.desk import Desk
+from edge_agent.errors import DiascreenError
+from edge_agent.result import Subject
+from edge_agent.scans import MAX_FILE_BYTES
+from edge_agent.scans.dicom import TRANSFER_SYNTAXES
+from edge_agent.settings import Caller
+
+log = logging.getLogger(__name__)
+logging.getLogger("pynetdicom").propagate = False  # it logs UIDs, and whole datasets
+
+STORAGE_CLASSES = (
+    uid.OphthalmicPhotography8BitImageStorage,
+    uid.OphthalmicPhotography16BitImageStorage,
+    uid.WideFieldOphthalmicPhotographyStereographicProjectionImageStorage,
+    uid.WideFieldOphthalmicPhotography3DCoordinatesImageStorage,
+    uid.VLPhotographicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
+VERIFICATION = "1.2.840.10008.1.1"
+MAX_ASSOCIATIONS = 10
+MAX_PDU_BYTES = 2**20
+IDLE_SECONDS = 60
+
+SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+
+
+class DicomListener:
+    """Listens on loopback, or on `network_address` for `callers` alone. It answers to any called AE title."""
+
+    def __init__(
+        self, desk: Desk, port: int, callers: Sequence[Caller] = (), network_address: str = "0.0.0.0"
+    ) -> None:
+        self._desk = desk
+        self._entity = entity = AE()
+        entity.maximum_associations = MAX_ASSOCIATIONS
+        entity.maximum_pdu_size = MAX_PDU_BYTES // 8
+        entity.network_timeout = IDLE_SECONDS
+        entity.add_supported_context(VERIFICATION)
+        for storage in STORAGE_CLASSES:
+            entity.add_supported_context(storage, TRANSFER_SYNTAXES)
+        handlers: Any = [
+            (evt.EVT_CONN_OPEN, _Ration),
+            (evt.EVT_REQUESTED, self._check_title),
+            (evt.EVT_C_STORE, self._store),
+        ]
+        address = (network_address if callers else "127.0.0.1", port)
+        try:
+            server = entity.make_server(address, evt_handlers=handlers, server_class=_Server)
+        except OSError as error:
+            raise DiascreenError(
+                f"Cannot listen for DICOM on port {port}: {error.strerror}. Give another --dicom-port."
+            ) from error
+        assert isinstance(server, _Server)
+        self._server = server
+        server.callers = callers or [Caller.parse("127.0.0.0/8")]
+        self.address = f"{address[0]}:{server.socket.getsockname()[1]}"
+
+    def run(self, stop: Event) -> None:
+        Thread(target=self._server.serve_forever, name="dicom").start()
+        stop.wait()
+        BaseServer.shutdown(self._server)  # pynetdicom's own is only for a server that it started
+        self._server.server_close()
+        for association in self._entity.active_associations:
+            may_hold_a_scan = association.is_established
+            if link := association.dul.socket:
+                link.close()  # an abort would wait for a peer that has stalled
+            if may_hold_a_scan:
+                association.join(10)
+
+    def _check_title(self, event: evt.Event) -> None:
+        peer: Any = event.assoc.requestor
+        if not {None, peer.primitive.calling_ae_title} & self._server.titles(peer.address):
+            log.warning("Refused a DICOM caller at %s, whose AE title is not in dicom_callers.", peer.address)
+            event.assoc.acse.send_reject(1, 1, 3)  # for good, by the user: calling AE title not recognised
+            event.assoc.kill()
+
+    def _store(self, event: evt.Event) -> Dataset:
+        try:
+            result = self._desk.commit(self._desk.screen(event.encoded_dataset(), Subject()))
+        except Exception as error:  # pynetdicom would swallow it, and call the scan unreadable
+            cause = str(error) if isinstance(error, DiascreenError) else f"{type(error).__name__}."
+            log.error("A DICOM scan was not taken, so its sender must try again: %s", cause)
+            return _status(OUT_OF_RESOURCES, cause)
+        return _status(CANNOT_UNDERSTAND, result.reason) if result.status == "rejected" else _status(SUCCESS)
+
+
+class _Server(ThreadedAssociationServer):
+    callers: Sequence[Caller] = ()
+
+    def titles(self, address: str) -> set[str | None]:
+        """The AE titles that may call from an address. None stands for any."""
+        return {caller.title for caller in self.callers if IPv4Address(address) in caller.network}
+
+    def verify_request(self, request: object, client_address: Any) -> bool:
+        if not (allowed := bool(self.titles(client_address[0]))):
+            log.warning("Refused a DICOM caller at %s, which is not in dicom_callers.", client_address[0])
+        return allowed
+
+
+class _Ration:
+    """Drops a connection that stalls or sends too much. pynetdicom would wait, and read, without end."""
+
+    def __init__(self, event: evt.Event) -> None:
+        link: Any = event.assoc.dul.socket
+        link.socket.settimeout(IDLE_SECONDS)
+        link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._receive, link.recv = link.recv, self._rationed
+        self._received = 0
+        event.assoc.bind(evt.EVT_DIMSE_SENT, self._answered)
+
+    def _rationed(self, size: int) -> Any:
+        self._received += size
+        if size > MAX_PDU_BYTES or self._received > MAX_FILE_BYTES + MAX_PDU_BYTES:
+            log.warning("Dropped a DICOM sender that passed the limit of %d MB.", MAX_FILE_BYTES >> 20)
+            raise OSError("too large")
+        return self._receive(size)
+
+    def _answered(self, _: evt.Event) -> None:
+        self._received = 0
+
+
+def _status(code: int, comment: str | None = None) -> Dataset:
+    status = Dataset()
+    status.Status = code
+    if comment:
+        status.ErrorComment = comment.encode("ascii", "replace").decode().replace("\\", "/")[:64]
+    return status

@@ -1,0 +1,1 @@
+"""Structured reports, for the archive that holds the images."""
