@@ -18,15 +18,18 @@ from collections.abc import Callable
 from datetime import datetime, timezone
 from pathlib import Path
 
-from cloud_trainer.hub import invites, releases
+from cloud_trainer.hub import invites, members, releases
 from cloud_trainer.hub.home import Hub
 from edge_agent.bundle import BACKBONE, HEAD, SELF_TEST, Bundle, Decision, Evaluation, Manifest
 from edge_agent.bundle.signature import Release
+from edge_agent.decision import RETINOPATHY
 from edge_agent.gateway import Gateway
 from edge_agent.identity import Identity, enroll
+from edge_agent.reads import Correction, SecondRead, StatusReport
 from edge_agent.result import Result
+from edge_agent.wire.reads import correction_to_proto, read_to_proto, status_to_proto
 from edge_agent.wire.results import result_to_proto
-from edge_agent.wire.v1.uplink_pb2 import Batch, Item, Receipt
+from edge_agent.wire.v1.uplink_pb2 import Batch, Receipt
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkStub
 
 HUB_PROGRAM = """
@@ -39,8 +42,8 @@ run(app)
 
 
 class RunningHub:
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    def __init__(self, home: Path, *flags: str) -> None:
+        self.home, self._flags = home, flags
         self.log = home.with_name(f"{home.name}.log")
         self._numbers = itertools.count()
         self._gateways: dict[str, Gateway] = {}
@@ -58,7 +61,9 @@ class RunningHub:
         command = [sys.executable, "-c", HUB_PROGRAM, "--home", self.home, "--json"]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*command, "--grpc-port", "0", "--mqtt-port", "0", *flags], stdout=subprocess.PIPE, stderr=log
+                [*command, "--grpc-port", "0", "--mqtt-port", "0", *self._flags, *flags],
+                stdout=subprocess.PIPE,
+                stderr=log,
             )
         with self.process.stdout as output:
             line = select.select([output], [], [], 60)[0] and output.readline()
@@ -66,7 +71,7 @@ class RunningHub:
             self.stop(signal.SIGKILL)
             raise RuntimeError(f"The hub did not start:\n{self.log.read_text()}")
         endpoint = json.loads(line)
-        self.host, self.grpc_port, self.mqtt_port = endpoint.values()
+        self.host, self.grpc_port, self.mqtt_port = (endpoint[k] for k in ("host", "grpc_port", "mqtt_port"))
 
     def stop(self, how: int = signal.SIGTERM) -> int:
         self.process.send_signal(how)
@@ -91,11 +96,18 @@ class RunningHub:
         with Hub(self.home) as hub:
             return releases.publish(hub, bundle, site, force=True)
 
-    def results(self, site: str) -> list[Result]:
-        """What a gateway for the site gets."""
+    def revoke(self, member: Identity) -> None:
+        with Hub(self.home) as hub:
+            members.revoke(hub.database, member.name)
+
+    def gateway(self, site: str) -> Gateway:
         if site not in self._gateways:
             self._gateways[site] = Gateway(self.new_member(site, role="gateway").folder.parent)
-        return [record.result for record in self._gateways[site].results()]
+        return self._gateways[site]
+
+    def results(self, site: str) -> list[Result]:
+        """What a gateway for the site gets."""
+        return [record.result for record in self.gateway(site).results()]
 
 
 def eventually(condition: Callable[[], object], seconds: float = 30):
@@ -108,7 +120,7 @@ def eventually(condition: Callable[[], object], seconds: float = 30):
 
 
 def graded(scan_id: str, grade: int = 0, **fields: object) -> Result:
-    classes = ["none", "mild", "moderate", "severe", "proliferative"]
+    classes = RETINOPATHY.names
     usual = {
         "task": "retina",
         "status": "ok",
@@ -130,8 +142,22 @@ def ungraded(scan_id: str, **fields: object) -> Result:
     return Result(scan_id=scan_id, model="densenet-rbf-0123456789ab", runtime="none", **usual | fields)
 
 
-def batch_of(*results: Result) -> Batch:
-    return Batch(items=[Item(id=uuid.uuid4().hex, result=result_to_proto(result)) for result in results])
+def read_of(scan_id: str, label: str, **fields: object) -> SecondRead:
+    return SecondRead(scan_id=scan_id, label=label, **{"task": "retina", "reader": "grader 1"} | fields)
+
+
+def batch_of(*contents: Result | SecondRead | Correction | StatusReport) -> Batch:
+    kinds = {
+        Result: ("result", result_to_proto),
+        SecondRead: ("read", read_to_proto),
+        Correction: ("correction", correction_to_proto),
+        StatusReport: ("status", status_to_proto),
+    }
+    batch = Batch()
+    for content in contents:
+        field, convert = kinds[type(content)]
+        batch.items.add(id=uuid.uuid4().hex, **{field: convert(content)})
+    return batch
 
 
 def deliver(device: Identity, batch: Batch) -> Receipt:

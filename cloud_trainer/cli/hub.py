@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from edge_agent.cli.console import Home, Json, default_home, report, say
+from edge_agent.cli.times import Since
+from edge_agent.errors import DiascreenError
 
 HOME = default_home("hub")
 
@@ -23,7 +26,7 @@ def hub(
         int | None, typer.Option(min=0, max=65535, help="At first 8883. 0 takes a free port.")
     ] = None,
     restored: Annotated[
-        bool, typer.Option("--restored", help="Use once, after restoring a backup: devices then resend.")
+        bool, typer.Option("--restored", help="Use once after putting back a copy or a snapshot.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -79,4 +82,88 @@ def release(
     report([row], {"number": 6, "task": 11, "site": 16, "model": 0}, as_json)
 
 
-COMMANDS: list[Callable[..., None]] = [hub, invite, release]
+def revoke(
+    name: Annotated[str, typer.Argument(help="A device, gateway or token, as `fleet` names it.")],
+    home: Home = HOME,
+) -> None:
+    """Shut out a device or a gateway for good, on its open connections too."""
+    from cloud_trainer.hub import members
+    from cloud_trainer.hub.home import Hub
+
+    with Hub(home) as state:
+        members.revoke(state.database, name)
+    say(f"Revoked {name}.")
+
+
+def fleet(
+    site: Annotated[str | None, typer.Option(help="Only this site's.")] = None,
+    acknowledge: Annotated[
+        str | None, typer.Option(metavar="DEVICE", help="Clear this device's drift alerts.")
+    ] = None,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Print each device and gateway: its state, queue, versions and drift alerts."""
+    from cloud_trainer.hub import drift
+    from cloud_trainer.hub.fleet import fleet as list_fleet
+    from cloud_trainer.hub.home import Hub
+
+    with Hub(home) as state:
+        drift.check(state.database)
+        if acknowledge and not drift.acknowledge(state.database, acknowledge):
+            raise DiascreenError(f"{acknowledge!r} has no alerts. Check the name.")
+        rows = list(list_fleet(state.database, site))
+    for row in () if as_json else rows:
+        row["version"], row["alerts"] = row["software_version"], "; ".join(row["alerts"]) or None
+        row["models"] = ", ".join(running["model"] for running in row["models"].values()) or None
+    columns = {"name": 24, "state": 7, "seen_at": 25, "pending": 7, "version": 10, "models": 26, "alerts": 0}
+    report(rows, columns, as_json)
+
+
+def audit(
+    since: Since = None,
+    scan: Annotated[str | None, typer.Option(metavar="ID", help="Only what touched this scan.")] = None,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Print who read or changed what, oldest first."""
+    from cloud_trainer.hub.home import Hub
+    from cloud_trainer.hub.store.audit import entries
+
+    columns = {"at": 32, "actor": 24, "action": 12, "site": 14, "scans": 5, "detail": 0}
+    with Hub(home) as state, state.database.reading() as connection:
+        report(entries(connection, since, scan), columns, as_json)
+
+
+def keys(home: Home = HOME) -> None:
+    """Create a hub's keys without starting it, for replicas and Mosquitto to share."""
+    from cloud_trainer.hub.keys import create_keys
+
+    if (home / "keys").exists():
+        raise DiascreenError(f"{home} has keys already.")
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    create_keys(home / "keys")
+    say(f"Created {home / 'keys'}. Keep a copy: without it, every clinic must enrol again.")
+
+
+def backup(file: Annotated[Path, typer.Argument(help="The file to create.")], home: Home = HOME) -> None:
+    """Save the hub's keys, database and released bundles to one file, while it runs."""
+    from cloud_trainer.hub import backup as backups
+    from cloud_trainer.hub.home import Hub
+
+    with Hub(home) as state:
+        backups.backup(state, file)
+    say(f"Saved {file}. It holds private keys and patients' results: keep it encrypted.")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="From `backup`.")], home: Home = HOME) -> None:
+    """Restore a backup into a new home, or into the empty database that its config.toml names."""
+    from cloud_trainer.hub import backup as backups
+
+    backups.restore(file, home)
+    say(
+        "Restored. Repeat any revocation, erasure, release and gateway's read or correction since the backup."
+    )
+
+
+COMMANDS: list[Callable[..., None]] = [hub, invite, release, revoke, fleet, audit, keys, backup, restore]

@@ -13,9 +13,13 @@ from edge_agent.identity import HUB_NAME
 
 INVITEE = "invitee"
 """The role in a token's certificate."""
+INVITEE_SUFFIX = ".new"
+"""Mosquitto knows a client only by its common name, so a token's must not be the member's."""
+REPLICA_NAME = "hub"
+"""The user in deploy/hub/acl."""
 
 TOKEN_LIFE = timedelta(days=7)
-MEMBER_LIFE = timedelta(days=3 * 365)
+MEMBER_LIFE = timedelta(days=365)
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 CLOCK_SLACK = timedelta(days=1)
 
@@ -28,26 +32,29 @@ def new_key() -> ec.EllipticCurvePrivateKey:
 class Member:
     """Who holds a certificate."""
 
-    name: str
-    role: str
-    sites: tuple[str, ...]
-    expires: datetime
+    certificate: x509.Certificate
 
-    @classmethod
-    def of(cls, certificate: x509.Certificate) -> "Member":
-        def values(field: x509.ObjectIdentifier) -> tuple[str, ...]:
-            return tuple(str(entry.value) for entry in certificate.subject.get_attributes_for_oid(field))
+    @property
+    def name(self) -> str:
+        name = "".join(self._values(NameOID.COMMON_NAME))
+        return name.removesuffix(INVITEE_SUFFIX) if self.role == INVITEE else name
 
-        return cls(
-            name="".join(values(NameOID.COMMON_NAME)),
-            role="".join(values(NameOID.ORGANIZATIONAL_UNIT_NAME)),
-            sites=values(NameOID.ORGANIZATION_NAME),
-            expires=certificate.not_valid_after_utc,
-        )
+    @property
+    def role(self) -> str:
+        return "".join(self._values(NameOID.ORGANIZATIONAL_UNIT_NAME))
 
-    def may_act_as(self, role: str) -> bool:
-        """Asked on every call and message, because TLS checks a certificate only at the handshake."""
-        return self.role == role and datetime.now(timezone.utc) <= self.expires
+    @property
+    def sites(self) -> list[str]:
+        return self._values(NameOID.ORGANIZATION_NAME)
+
+    def _values(self, field: x509.ObjectIdentifier) -> list[str]:
+        return [str(entry.value) for entry in self.certificate.subject.get_attributes_for_oid(field)]
+
+
+def certify_replica(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
+    """Self-signed, so that Mosquitto's listener for the hub can trust it and no member."""
+    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, REPLICA_NAME)])
+    return _draft(name, name, key.public_key(), AUTHORITY_LIFE).sign(key, hashes.SHA256())
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cryptography.hazmat.primitives.hashes import SHA256
 from filelock import FileLock
 from sqlalchemy import URL
 
@@ -27,9 +28,10 @@ class Hub:
             if not self.settings.database and not file.exists():
                 file.touch(mode=0o600)  # SQLite gives its journal the same mode
             self.database = Database(self.settings.database or URL.create("sqlite", database=str(file)))
-            if not keys.exists() and self.database.endpoint() is None:
+            if not keys.exists() and self.database.state().authority is None:
                 create_keys(keys)
         self.keys = Keys(keys)
+        self.database.claim(self.keys.authority.certificate.fingerprint(SHA256()).hex())
         self.parts = Parts(self.settings.parts or str(home / "parts"))
 
     def __enter__(self) -> "Hub":

@@ -4,14 +4,17 @@ import re
 import secrets
 from collections.abc import Sequence
 from datetime import datetime, timezone
+from typing import Any
 
+import sqlalchemy as sa
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding
 
-from cloud_trainer.hub.certificates import INVITEE, MEMBER_LIFE, TOKEN_LIFE, new_key
+from cloud_trainer.hub.certificates import INVITEE, INVITEE_SUFFIX, TOKEN_LIFE, new_key
 from cloud_trainer.hub.home import Hub
+from cloud_trainer.hub.members import certify, find
+from cloud_trainer.hub.store import audit
 from cloud_trainer.hub.store.tables import members
 from edge_agent.errors import DiascreenError
 from edge_agent.identity import Role
@@ -39,37 +42,61 @@ def invite(hub: Hub, sites: Sequence[str], role: Role) -> str:
         connection.execute(
             members.insert().values(name=name, role=role, sites=sites, invited_at=datetime.now(timezone.utc))
         )
+        audit.note(connection, audit.OPERATOR, "invite", detail=f"{name} to {', '.join(sites)}")
     key = new_key()
     return Token(
         host=endpoint.host,
         grpc_port=endpoint.grpc_port,
         role=role,
         authority=hub.keys.authority.certificate,
-        certificate=hub.keys.authority.certify(key.public_key(), name, INVITEE, (), TOKEN_LIFE),
+        certificate=hub.keys.authority.certify(
+            key.public_key(), name + INVITEE_SUFFIX, INVITEE, (), TOKEN_LIFE
+        ),
         key=key,
     ).encode()
 
 
-def admit(hub: Hub, name: str, signing_request: bytes) -> bytes:
-    """Use up `name`'s token on the request's key, and return its certificate in PEM."""
+def admit(hub: Hub, name: str, signing_request: bytes, former_name: str | None = None) -> bytes:
+    """Use up `name`'s token on the request's key, and return its certificate in PEM.
+
+    With `former_name`, the key must be that member's, which stays who it is.
+    """
     key = _requested_key(signing_request)
     with hub.database.writing() as connection:
-        member = connection.execute(members.select().where(members.c.name == name)).one_or_none()
-        if member is None:
+        invited = find(connection, name)
+        if invited is None:
             raise DiascreenError("It has no record of this token. Ask for a new one.")
-        if member.certificate:
-            if x509.load_pem_x509_certificate(member.certificate).public_key() != key:
+        if invited.certificate or invited.spent_on:
+            holder = find(connection, invited.spent_on or name)
+            if not holder or holder.revoked_at or _key_of(holder.certificate) != key:
                 raise DiascreenError("This token has been used. Ask for a new one.")
-            return bytes(member.certificate)
-        certificate = hub.keys.authority.certify(key, name, member.role, member.sites, MEMBER_LIFE)
-        pem = certificate.public_bytes(Encoding.PEM)
-        connection.execute(members.update().where(members.c.name == name).values(certificate=pem))
-    return pem
+            return bytes(holder.certificate)
+        member = invited
+        if former_name:
+            member = _former(connection, former_name, key, invited)
+            connection.execute(members.update().where(members.c.name == name).values(spent_on=former_name))
+        audit.note(connection, member.name, "enrol", detail=f"with the token of {name}")
+        return certify(hub, connection, member, key)
 
 
 def invited_sites(hub: Hub) -> set[str]:
     with hub.database.reading() as connection:
         return {site for member in connection.execute(members.select()) for site in member.sites}
+
+
+def _former(connection: sa.Connection, name: str, key: object, invited: sa.Row[Any]) -> sa.Row[Any]:
+    former = find(connection, name)
+    if not former or former.revoked_at or _key_of(former.certificate) != key:
+        raise DiascreenError(f"{name} is revoked, or unknown by that key. Remove identity/ to enrol as new.")
+    if (former.role, set(former.sites)) != (invited.role, set(invited.sites)):
+        raise DiascreenError(
+            f"It is already enrolled as {name}, for {', '.join(former.sites)}, and cannot move."
+        )
+    return former
+
+
+def _key_of(certificate: bytes | None) -> object:
+    return certificate and x509.load_pem_x509_certificate(certificate).public_key()
 
 
 def _requested_key(signing_request: bytes) -> ec.EllipticCurvePublicKey:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.invites import check_site
-from cloud_trainer.hub.store import tables
+from cloud_trainer.hub.store import audit, tables
 from cloud_trainer.hub.store.tables import release_parts, releases
 from edge_agent.bundle import Bundle, Manifest
 from edge_agent.bundle.signature import Release
@@ -50,6 +50,7 @@ def publish(hub: Hub, bundle: Bundle, site: str | None = None, *, force: bool = 
         digests = {part.digest for part in release.parts.values()}
         connection.execute(release_parts.insert(), [{"digest": one, "number": number} for one in digests])
         connection.execute(tables.hub.update().values(last_release=number))
+        audit.note(connection, audit.OPERATOR, "release", site, detail=f"{number}: {bundle.id}")
     return release
 
 

@@ -6,19 +6,25 @@ import logging
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from typing import TypeVar
 
 import grpc
 from filelock import FileLock, Timeout
+from grpc_health.v1.health import SERVICE_NAME as HEALTH
+from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
+from grpc_reflection.v1alpha import reflection
+from sqlalchemy.exc import SQLAlchemyError
 
-from cloud_trainer.hub.broker import DeviceBroker
+from cloud_trainer.hub import drift
+from cloud_trainer.hub.broker import DeviceBroker, Relay
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.services.changes import Changes
 from cloud_trainer.hub.services.enrolment import Enrolment
 from cloud_trainer.hub.services.gateway import Gateway
 from cloud_trainer.hub.services.releases import Releases
 from cloud_trainer.hub.services.uplink import Uplink
-from cloud_trainer.hub.store.database import Endpoint
+from cloud_trainer.hub.store.database import Endpoint, mark_restored
 from edge_agent.errors import DiascreenError
 from edge_agent.identity.tls import address
 from edge_agent.wire.limits import KEEPALIVE_SECONDS, MAX_BATCH_BYTES
@@ -38,11 +44,13 @@ GRPC_OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_SECONDS * 1000 // 2),
 ]
 
+DRIFT_SECONDS = 60
+
 T = TypeVar("T")
 
 
 def serve(hub: Hub, ready: Callable[[Endpoint], None], *, restored: bool = False) -> None:
-    """Run until SIGINT or SIGTERM. `restored` says that the database came from a backup."""
+    """Run until SIGINT or SIGTERM. `restored` says that the database was put back to an earlier state."""
     lock = FileLock(hub.home / "hub.lock")
     try:
         lock.acquire(timeout=0)
@@ -50,7 +58,8 @@ def serve(hub: Hub, ready: Callable[[Endpoint], None], *, restored: bool = False
         raise DiascreenError(f"A hub is already running in {hub.home}.") from error
     try:
         if restored:
-            hub.database.mark_restored()
+            with hub.database.writing() as connection:
+                mark_restored(connection)
         asyncio.run(_serve(hub, ready))
     finally:
         lock.release()
@@ -85,29 +94,53 @@ async def _serve(hub: Hub, ready: Callable[[Endpoint], None]) -> None:
         family = socket.AF_INET6 if ":" in interface else socket.AF_INET
         return socket.create_server((interface, port), family=family, dualstack_ipv6=interface == "::")
 
-    with _bind(bind_mqtt, "mqtt_port", hub, last) as listener:
-        endpoint = Endpoint(host, _bind(bind_grpc, "grpc_port", hub, last), listener.getsockname()[1])
+    changes = Changes(hub.database)
+    async with AsyncExitStack() as stack:
+        broker: Relay | DeviceBroker
+        if hub.settings.broker:
+            mqtt_port = hub.settings.mqtt_port or (last or DEFAULT).mqtt_port
+            broker = Relay(hub, hub.settings.broker, hub.settings.broker_port)
+        else:
+            listener = stack.enter_context(_bind(bind_mqtt, "mqtt_port", hub, last))
+            mqtt_port = listener.getsockname()[1]
+            broker = DeviceBroker(hub, listener, changes.revocations)
+        endpoint = Endpoint(host, _bind(bind_grpc, "grpc_port", hub, last), mqtt_port)
         hub.database.set_endpoint(endpoint)
         if last and endpoint != last:
             log.warning("The hub's address has changed. Edit identity/hub.json on each device and gateway.")
 
-        changes = Changes(hub.database)
-        add_EnrolmentServicer_to_server(Enrolment(hub, endpoint.mqtt_port), server)
-        add_UplinkServicer_to_server(Uplink(hub), server)
-        add_ReleasesServicer_to_server(Releases(hub, changes.releases), server)
-        add_GatewayServicer_to_server(Gateway(hub, changes.results), server)
-        async with DeviceBroker(hub, listener):
-            await server.start()
-            polling = asyncio.create_task(changes.poll())
-            for stop in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(stop, polling.cancel)
-            try:
-                ready(endpoint)
-                await asyncio.wait([polling])
-            finally:
-                await server.stop(grace=0.2)  # streams never end, and clients repeat a call that is cut
-            if not polling.cancelled():
-                polling.result()
+        _add_services(server, hub, endpoint, changes)
+        await stack.enter_async_context(broker)
+        await server.start()
+        stack.push_async_callback(
+            server.stop, 0.2
+        )  # streams never end, and clients repeat a call that is cut
+        stopping = asyncio.Event()
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
+        jobs = [asyncio.ensure_future(job) for job in (stopping.wait(), changes.poll(), _watch_drift(hub))]
+        ready(endpoint)
+        done, _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+
+
+def _add_services(server: grpc.aio.Server, hub: Hub, endpoint: Endpoint, changes: Changes) -> None:
+    add_EnrolmentServicer_to_server(Enrolment(hub, endpoint.mqtt_port), server)
+    add_UplinkServicer_to_server(Uplink(hub), server)
+    add_ReleasesServicer_to_server(Releases(hub, changes.releases), server)
+    add_GatewayServicer_to_server(Gateway(hub, changes.results), server)
+    add_HealthServicer_to_server(changes.health, server)
+    own = [f"diascreen.v1.{name}" for name in ("Enrolment", "Uplink", "Releases", "Gateway")]
+    reflection.enable_server_reflection([*own, HEALTH, reflection.SERVICE_NAME], server)
+
+
+async def _watch_drift(hub: Hub) -> None:
+    while True:
+        await asyncio.sleep(DRIFT_SECONDS)
+        try:
+            await asyncio.to_thread(drift.check, hub.database)
+        except (SQLAlchemyError, ValueError) as error:  # no device's numbers may stop the hub
+            log.error("Cannot check for drift: %s", getattr(error, "orig", error))
 
 
 def _bind(bind: Callable[[int], T], setting: str, hub: Hub, last: Endpoint | None) -> T:

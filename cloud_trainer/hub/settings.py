@@ -15,6 +15,10 @@ class HubSettings(Settings):
     host: Annotated[str, Field(pattern=r"^([\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)$")] | None = None
     grpc_port: Port | None = None
     mqtt_port: Port | None = None
+    broker: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
+    """The host of a Mosquitto, in place of the embedded broker. Devices dial it at `host` and `mqtt_port`."""
+    broker_port: Annotated[int, Field(ge=1, le=65535)] = 8884
+    """Mosquitto's listener for the hub."""
     database: str | None = None
     """An SQLAlchemy URL, in place of hub.db in the home."""
     parts: str | None = None

@@ -34,15 +34,15 @@ class Bookmark:
 
 
 @contextmanager
-def open_bookmark(home: Path) -> Iterator[Bookmark]:
-    """The home's bookmark, saved on the way out. Two followers of one would each miss results."""
-    lock = FileLock(home / "follow.lock", thread_local=False)
+def open_bookmark(home: Path, name: str) -> Iterator[Bookmark]:
+    """One of the home's bookmarks, saved on the way out. Two followers of one would each miss results."""
+    lock = FileLock(home / f"{name}.lock", thread_local=False)
     try:
         lock.acquire(timeout=0)
     except Timeout as error:
         raise DiascreenError(f"Another `follow` is running in {home}.") from error
     try:
-        bookmark = Bookmark(home / "follow.json")
+        bookmark = Bookmark(home / f"{name}.json")
         try:
             yield bookmark
         finally:

@@ -29,14 +29,18 @@ TIMEOUT_SECONDS = 30
 
 
 def enroll(token: str, home: Path, role: Role = "device") -> Identity:
-    """Enrol `home` with the hub that issued `token`. After a failure, the same token can be tried again."""
+    """Enrol `home` with the hub that issued `token`. After a failure, the same token can be tried again.
+
+    A home that is enrolled already, as one is whose certificate has expired, keeps its name and its key.
+    """
     invitation = Token.decode(token)
     folder = home / FOLDER
     if invitation.role != role:
         raise DiascreenError(f"The token is for a {invitation.role}. Ask for one with `--role {role}`.")
-    if enrolled := Identity.find(home):
+    enrolled = Identity.find(home)
+    if enrolled and (folder / AUTHORITY).read_bytes() != invitation.authority.public_bytes(Encoding.PEM):
         raise DiascreenError(
-            f"{home} is already enrolled as {enrolled.name}. To replace that, remove {folder}."
+            f"{home} is already enrolled with another hub. To replace that, remove {folder}."
         )
     tls.check_dates(invitation.certificate, "the token")
 
@@ -45,7 +49,8 @@ def enroll(token: str, home: Path, role: Role = "device") -> Identity:
     with invitation.channel() as channel:
         try:
             answer = EnrolmentStub(channel).Enroll(
-                EnrollRequest(signing_request=request), timeout=TIMEOUT_SECONDS
+                EnrollRequest(signing_request=request, name=enrolled.name if enrolled else None),
+                timeout=TIMEOUT_SECONDS,
             )
         except grpc.RpcError as error:
             raise tls.explain_failure(error, tls.address(invitation.host, invitation.grpc_port)) from error

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from threading import Event
 
@@ -16,6 +17,8 @@ from edge_agent.wire.v1.enrolment_pb2_grpc import EnrolmentStub
 
 log = logging.getLogger(__name__)
 
+RENEW_WITHIN = timedelta(days=335)
+"""Of a certificate's year. It is renewed monthly, so a device can be off for eleven months."""
 TIMEOUT_SECONDS = 10
 CHECK_SECONDS = 3600
 RETRY_SECONDS = 60

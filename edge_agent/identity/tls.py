@@ -33,6 +33,7 @@ def grpc_channel(host: str, port: int, *, authority: bytes, certificate: bytes, 
         ("grpc.http2.max_pings_without_data", 0),
         # The default backs off to two minutes, and shares that state with other channels.
         ("grpc.max_reconnect_backoff_ms", 5000),
+        ("grpc.max_receive_message_length", 2**26),  # a visit is never split across pages
         ("grpc.use_local_subchannel_pool", 1),
     ]
     credentials = grpc.ssl_channel_credentials(authority, key, certificate)
@@ -61,7 +62,7 @@ def check_dates(certificate: x509.Certificate, what: str) -> None:
     if now > certificate.not_valid_after_utc:
         raise DiascreenError(
             f"By this machine's clock ({now:%Y-%m-%d}), {what} expired on "
-            f"{certificate.not_valid_after_utc:%Y-%m-%d}. Set the clock, or enrol with a new token."
+            f"{certificate.not_valid_after_utc:%Y-%m-%d}. Set the clock, or run `enroll` with a new token."
         )
 
 

@@ -5,9 +5,10 @@ MAX_BATCH_BYTES = 2**20
 """Under the default packet limits of gRPC and Mosquitto."""
 MAX_ID_LENGTH = 64
 MAX_RESULT_BYTES = 6 * 2**10
-"""A full page of results this large still fits in gRPC's default of 4 MB."""
 MAX_IDENTIFIER_LENGTH = 255
 MAX_PAGE_RESULTS = 500
+MAX_PAGE_BYTES = 2**20
+"""A page ends with the record or visit that passes this."""
 CHUNK_BYTES = 2**18
 
 KEEPALIVE_SECONDS = 30

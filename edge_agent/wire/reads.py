@@ -8,11 +8,12 @@ from datetime import timezone
 
 from google.protobuf.message import Message
 
-from edge_agent.reads import Correction, RunningModel, SecondRead, StatusReport
+from edge_agent.reads import Case, Correction, RunningModel, SecondRead, StatusReport
 from edge_agent.wire.limits import MAX_RESULT_BYTES, check_text
-from edge_agent.wire.results import EYES, eye_to_proto, optional
+from edge_agent.wire.results import EYES, eye_to_proto, optional, result_from_proto
 from edge_agent.wire.v1 import reads_pb2 as pb
 from edge_agent.wire.v1 import uplink_pb2
+from edge_agent.wire.v1.gateway_pb2 import Record
 
 _READ = ("scan_id", "task", "label", "reader")
 
@@ -48,6 +49,11 @@ def correction_from_proto(message: pb.Correction) -> Correction:
         author=message.author,
         revision=message.revision,
     )
+
+
+def case_from_proto(record: Record) -> Case:
+    read = read_from_proto(record.read) if record.HasField("read") else None
+    return Case(result_from_proto(record.result), read)
 
 
 def status_to_proto(report: StatusReport) -> uplink_pb2.StatusReport:

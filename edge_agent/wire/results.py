@@ -20,13 +20,17 @@ _STATUSES: dict[int, Status] = {
     pb.STATUS_UNGRADABLE: "ungradable",
     pb.STATUS_REJECTED: "rejected",
 }
-_OUTCOMES: dict[int, Outcome] = {
+OUTCOMES: dict[int, Outcome] = {
     pb.OUTCOME_URGENT: "urgent",
     pb.OUTCOME_REFER: "refer",
     pb.OUTCOME_ROUTINE: "routine",
     pb.OUTCOME_RETAKE: "retake",
 }
 EYES: dict[int, Eye] = {pb.EYE_LEFT: "left", pb.EYE_RIGHT: "right"}
+
+
+def outcome_to_proto(outcome: Outcome) -> "pb.Outcome.ValueType":
+    return pb.Outcome.Value(f"OUTCOME_{outcome.upper()}")
 
 
 def eye_to_proto(eye: Eye | None) -> "pb.Eye.ValueType":
@@ -38,7 +42,7 @@ def result_to_proto(result: Result) -> pb.Result:
     message = pb.Result(
         **{name: getattr(result, name) for name in (*_REQUIRED, *_OPTIONAL, "measurements")},
         status=pb.Status.Value(f"STATUS_{result.status.upper()}"),
-        outcome=pb.Outcome.Value(f"OUTCOME_{result.outcome.upper()}"),
+        outcome=outcome_to_proto(result.outcome),
         eye=eye_to_proto(result.eye),
     )
     if result.status == "ok":
@@ -52,7 +56,7 @@ def result_to_proto(result: Result) -> pb.Result:
 
 def result_from_proto(message: pb.Result) -> Result:
     """Raises ValueError, quoting no value, if the message is incomplete or contradicts itself."""
-    if message.status not in _STATUSES or message.outcome not in _OUTCOMES:
+    if message.status not in _STATUSES or message.outcome not in OUTCOMES:
         raise ValueError("the status or the outcome is missing or unknown")
     values = {name: getattr(message, name) for name in _REQUIRED}
     values |= {name: optional(message, name) for name in _OPTIONAL}
@@ -74,7 +78,7 @@ def result_from_proto(message: pb.Result) -> Result:
     return Result(
         **values,
         status=_STATUSES[message.status],
-        outcome=_OUTCOMES[message.outcome],
+        outcome=OUTCOMES[message.outcome],
         eye=EYES.get(message.eye),
         measurements=dict(sorted(message.measurements.items())) or None,
     )

@@ -7,3 +7,7 @@ def batches(device: str) -> str:
 
 def receipts(device: str) -> str:
     return f"diascreen/v1/devices/{device}/receipts"
+
+
+def device_of(topic: str) -> str:
+    return topic.split("/")[3]

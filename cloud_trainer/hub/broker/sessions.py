@@ -4,6 +4,8 @@ import asyncio
 import logging
 import socket
 import ssl
+from collections.abc import AsyncIterable
+from contextlib import suppress
 from typing import Any
 
 from amqtt.adapters import StreamWriterAdapter
@@ -16,16 +18,14 @@ from amqtt.mqtt.constants import QOS_0
 from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
 from amqtt.session import Session
 from cryptography import x509
-from google.protobuf.message import DecodeError
 from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.broker.link import CONNECT_SECONDS, Link
 from cloud_trainer.hub.certificates import Member
 from cloud_trainer.hub.home import Hub
-from cloud_trainer.hub.ingest import ingest
-from edge_agent.errors import DiascreenError
+from cloud_trainer.hub.ingest import ingest_payload
+from cloud_trainer.hub.members import in_good_standing, revoked_names
 from edge_agent.wire import topics
-from edge_agent.wire.v1.uplink_pb2 import Batch
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +33,14 @@ log = logging.getLogger(__name__)
 class DeviceBroker(Broker):
     """A device publishes only to the hub, and hears only its own receipts. Nothing is relayed or retained."""
 
-    def __init__(self, hub: Hub, listener: socket.socket) -> None:
+    def __init__(self, hub: Hub, listener: socket.socket, revocations: AsyncIterable[None]) -> None:
         # amqtt's own listener makes the client's certificate optional, so connections are handed to it.
         external = ListenerConfig(type=ListenerType.EXTERNAL)
         super().__init__(BrokerConfig(listeners={"default": external}, plugins={}))
         logging.getLogger("amqtt").setLevel(logging.ERROR)  # some of its warnings quote whole packets
         self._hub = hub
         self._listener = listener
+        self._revocations = revocations
         self._links: dict[str, Link] = {}
         self._connections: dict[Link, asyncio.Task[Any] | None] = {}
 
@@ -52,8 +53,10 @@ class DeviceBroker(Broker):
         self._server = await asyncio.start_server(
             self._serve, sock=self._listener, ssl=context, ssl_handshake_timeout=CONNECT_SECONDS
         )
+        self._policing = asyncio.create_task(self._close_revoked())
 
     async def __aexit__(self, *_: object) -> None:
+        self._policing.cancel()
         self._server.close()
         for link in self._connections:
             link.close()
@@ -63,11 +66,11 @@ class DeviceBroker(Broker):
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
-        link = Link(Member.of(x509.load_der_x509_certificate(certificate)), reader, writer)
+        link = Link(Member(x509.load_der_x509_certificate(certificate)), reader, writer)
         self._connections[link] = asyncio.current_task()
         try:
             if connect := await link.peek_connect():
-                if refusal := _refusal(link.member, connect):
+                if refusal := _refusal(link.member, connect) or await self._lapsed(link.member):
                     writer.write(ConnackPacket.build(0, NOT_AUTHORIZED).to_bytes())
                     await asyncio.sleep(0)  # Python 3.10 hands TLS data to the socket on the next turn
                     link.close(refusal)
@@ -111,32 +114,35 @@ class DeviceBroker(Broker):
         device, message = link.member, wait_deliver.result()
         if message is None:
             return True
-        if not device.may_act_as("device"):
-            link.close("its certificate has expired")
+        if lapse := await self._lapsed(device):
+            link.close(lapse)
         elif not await self._topic_filtering(client_session, message.topic, Action.PUBLISH):
             link.close("it published to a topic that is not its own")
-        elif receipt := await self._ingest(device, bytes(message.data)):
+        elif receipt := await asyncio.to_thread(
+            ingest_payload, self._hub.database, device.sites[0], device.name, bytes(message.data)
+        ):
             topic = topics.receipts(device.name)
             if self.subscriptions.get(topic):
                 # At QoS 0, because a device that misses a receipt sends its batch again.
                 await handler.mqtt_publish(topic, receipt, QOS_0, retain=False)
         return not link.closed.is_set()
 
-    async def _ingest(self, device: Member, payload: bytes) -> bytes | None:
+    async def _close_revoked(self) -> None:
+        async for _ in self._revocations:
+            with suppress(SQLAlchemyError):  # each message is checked too
+                for name in await asyncio.to_thread(revoked_names, self._hub.database) & self._links.keys():
+                    self._links[name].close("it is revoked")
+
+    async def _lapsed(self, device: Member) -> str | None:
         try:
-            batch = Batch.FromString(payload)
-            receipt = await asyncio.to_thread(ingest, self._hub.database, device.sites[0], device.name, batch)
-        except (DecodeError, DiascreenError) as error:
-            log.warning("Ignored a message from %s: %s", device.name, error)
-        except SQLAlchemyError as error:
-            log.error("The hub's storage failed: %s", getattr(error, "orig", error))
-        else:
-            return receipt.SerializeToString()
-        return None
+            current = await asyncio.to_thread(in_good_standing, self._hub.database, device)
+        except SQLAlchemyError:
+            return "the database cannot be read"
+        return None if current else "it is revoked, or has expired"
 
 
 def _refusal(member: Member, connect: ConnectPacket) -> str | None:
-    if not member.may_act_as("device"):
+    if member.role != "device":
         return "it is not a device"
     if connect.client_id != member.name:
         return "its client ID is not its certificate's name"

@@ -10,6 +10,8 @@ from cryptography import x509
 from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.certificates import Member
+from cloud_trainer.hub.members import in_good_standing
+from cloud_trainer.hub.store.database import Database
 from edge_agent.errors import DiascreenError
 
 log = logging.getLogger(__name__)
@@ -18,14 +20,14 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 T = TypeVar("T")
 
 
-async def caller(context: Context, role: str) -> Member:
-    """The holder of the call's certificate, which TLS has verified. Ends the call unless it has `role`."""
+async def caller(database: Database, context: Context, *roles: str) -> Member:
+    """The holder of the call's certificate, which TLS has verified. Ends the call unless it has a role."""
     (pem,) = context.auth_context()["x509_pem_cert"]
-    member = Member.of(x509.load_pem_x509_certificate(pem))
-    if not member.may_act_as(role):
-        await context.abort(
-            grpc.StatusCode.PERMISSION_DENIED, f"This call needs a current {role} certificate."
-        )
+    member = Member(x509.load_pem_x509_certificate(pem))
+    if member.role not in roles:
+        await context.abort(grpc.StatusCode.PERMISSION_DENIED, f"This call is for a {' or a '.join(roles)}.")
+    if not await work(context, in_good_standing, database, member):
+        await context.abort(grpc.StatusCode.PERMISSION_DENIED, f"{member.name} is revoked, or has expired.")
     return member
 
 

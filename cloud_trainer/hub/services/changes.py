@@ -5,6 +5,8 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from grpc_health.v1 import health
+from grpc_health.v1.health_pb2 import HealthCheckResponse
 from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.store.database import Database
@@ -16,10 +18,13 @@ RECHECK_SECONDS = 60
 
 
 class Changes:
-    """One poll serves every stream."""
+    """One poll serves every stream, and the health check."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.health = health.aio.HealthServicer()
+        self._status = HealthCheckResponse.SERVING
+        self.revocations = Signal()
         self.results = Signal()
         self.releases = Signal()
 
@@ -29,11 +34,19 @@ class Changes:
                 state = await asyncio.to_thread(self._database.state)
             except SQLAlchemyError as error:
                 log.error("Cannot read the database: %s", getattr(error, "orig", error))
-                await asyncio.sleep(5)
+                await self._set_health(HealthCheckResponse.NOT_SERVING)
+                await asyncio.sleep(2)
                 continue
-            self.results.update((state.epoch, state.last_position))
-            self.releases.update(state.last_release)
+            await self._set_health(HealthCheckResponse.SERVING)
+            self.revocations.update(state.revocations)
+            self.results.update((state.epoch, state.last_position, state.revocations))
+            self.releases.update((state.last_release, state.revocations))
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _set_health(self, status: "HealthCheckResponse.ServingStatus.ValueType") -> None:
+        if status != self._status:
+            self._status = status
+            await self.health.set("", status)
 
 
 class Signal:

@@ -5,8 +5,9 @@ import logging
 from cloud_trainer.hub.certificates import INVITEE
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.invites import admit
+from cloud_trainer.hub.members import renew
 from cloud_trainer.hub.services.calls import Context, caller, work
-from edge_agent.wire.v1.enrolment_pb2 import EnrollRequest, EnrollResponse
+from edge_agent.wire.v1.enrolment_pb2 import EnrollRequest, EnrollResponse, RenewRequest
 from edge_agent.wire.v1.enrolment_pb2_grpc import EnrolmentServicer
 
 log = logging.getLogger(__name__)
@@ -18,9 +19,17 @@ class Enrolment(EnrolmentServicer):
         self._mqtt_port = mqtt_port
 
     async def Enroll(self, request: EnrollRequest, context: Context) -> EnrollResponse:
-        invitee = await caller(context, INVITEE)
-        certificate = await work(context, admit, self._hub, invitee.name, request.signing_request)
-        log.info("Enrolled %s", invitee.name)
+        invitee = await caller(self._hub.database, context, INVITEE)
+        former = request.name.replace("\0", "")  # PostgreSQL cannot look up a NUL
+        certificate = await work(context, admit, self._hub, invitee.name, request.signing_request, former)
+        log.info("Used the token of %s.", invitee.name)
+        return self._answer(certificate)
+
+    async def Renew(self, request: RenewRequest, context: Context) -> EnrollResponse:
+        member = await caller(self._hub.database, context, "device", "gateway")
+        return self._answer(await work(context, renew, self._hub, member))
+
+    def _answer(self, certificate: bytes) -> EnrollResponse:
         return EnrollResponse(
             certificate=certificate,
             release_key=self._hub.keys.release_key.public_key().public_bytes_raw(),

@@ -22,13 +22,13 @@ class Releases(ReleasesServicer):
     async def Watch(self, request: WatchRequest, context: Context) -> AsyncIterator[CurrentReleases]:
         sent = None
         async for _ in self._changes:
-            device = await caller(context, "device")
+            device = await caller(self._hub.database, context, "device")
             current = await work(context, releases.current, self._hub, device.sites[0])
             if current != sent:
                 yield (sent := current)
 
     async def Fetch(self, request: FetchRequest, context: Context) -> AsyncIterator[Chunk]:
-        device = await caller(context, "device")
+        device = await caller(self._hub.database, context, "device")
         if not await work(context, releases.is_released_to, self._hub, device.sites[0], request.digest):
             await context.abort(grpc.StatusCode.NOT_FOUND, "No release for this site has that part.")
         for offset in range(request.offset, MAX_BUNDLE_BYTES, CHUNK_BYTES):
@@ -36,3 +36,4 @@ class Releases(ReleasesServicer):
             if not content:
                 return
             yield Chunk(content=content)
+            await caller(self._hub.database, context, "device")

@@ -3,7 +3,9 @@
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.ingest import ingest
 from cloud_trainer.hub.services.calls import Context, caller, work
-from edge_agent.wire.v1.uplink_pb2 import Batch, Receipt
+from cloud_trainer.hub.store.queries import amended_page
+from edge_agent.wire.v1.gateway_pb2 import ResultPage
+from edge_agent.wire.v1.uplink_pb2 import Batch, ListAmendedRequest, Receipt
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkServicer
 
 
@@ -12,5 +14,14 @@ class Uplink(UplinkServicer):
         self._hub = hub
 
     async def Deliver(self, request: Batch, context: Context) -> Receipt:
-        device = await caller(context, "device")
+        device = await caller(self._hub.database, context, "device")
         return await work(context, ingest, self._hub.database, device.sites[0], device.name, request)
+
+    async def ListAmended(self, request: ListAmendedRequest, context: Context) -> ResultPage:
+        device = await caller(self._hub.database, context, "device")
+
+        def read() -> ResultPage:
+            with self._hub.database.reading() as connection:
+                return amended_page(connection, device.sites[0], device.name, request.cursor)
+
+        return await work(context, read)

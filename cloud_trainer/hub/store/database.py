@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
+from cloud_trainer.hub.store import audit
 from cloud_trainer.hub.store.tables import hub, members
 from edge_agent.errors import DiascreenError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 RELEASES_SKIPPED = 1000
+MIGRATION_LOCK = 0xD1A5
+POSTGRESQL_TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,10 @@ class Database:
     def __init__(self, url: str | sa.URL) -> None:
         try:
             # An error's text would otherwise quote patient IDs.
-            self._engine = sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
+            timeouts = POSTGRESQL_TIMEOUTS if sa.make_url(url).get_backend_name() == "postgresql" else {}
+            self._engine = sa.create_engine(
+                url, hide_parameters=True, pool_pre_ping=True, connect_args=timeouts
+            )
             if self._engine.dialect.name == "sqlite":
                 sa.event.listen(self._engine, "connect", _prepare_sqlite)
                 sa.event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
@@ -50,8 +56,37 @@ class Database:
     def writing(self) -> Iterator[sa.Connection]:
         """A transaction that no other writer overlaps, in this process or another."""
         with self._engine.begin() as connection:
+            if connection.dialect.name == "postgresql":  # a replica that hangs must not hold up the others
+                connection.exec_driver_sql(
+                    "SELECT set_config('lock_timeout', '30s', true),"
+                    " set_config('idle_in_transaction_session_timeout', '20s', true)"
+                )
             connection.execute(hub.update().values(last_position=hub.c.last_position))
             yield connection
+
+    def appending(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction for rows that need no order, and so no turn among the writers."""
+        return self._engine.begin()
+
+    def snapshot(self) -> AbstractContextManager[sa.Connection]:
+        """Reads that all see one moment. SQLite's always do."""
+        if self._engine.dialect.name == "postgresql":
+            return self._engine.execution_options(isolation_level="REPEATABLE READ").connect()
+        return self.reading()
+
+    def flush_journal(self) -> None:
+        """Leave no deleted row in SQLite's journal."""
+        if self._engine.dialect.name == "sqlite":
+            with closing(self._engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def claim(self, authority: str) -> None:
+        """Tie the database to one set of keys, which all its replicas must have."""
+        if self.state().authority is None:
+            with self.writing() as connection:
+                connection.execute(hub.update().where(hub.c.authority.is_(None)).values(authority=authority))
+        if self.state().authority != authority:
+            raise DiascreenError("The database belongs to a hub with other keys. Copy that hub's keys/ here.")
 
     def state(self) -> sa.Row[Any]:
         with self.reading() as connection:
@@ -66,16 +101,6 @@ class Database:
         with self.writing() as connection:
             connection.execute(hub.update().values(asdict(endpoint)))
 
-    def mark_restored(self) -> None:
-        """Allow for what happened between the backup and its restore."""
-        with self.writing() as connection:
-            # Devices resend what they kept, and gateways read from the first result.
-            connection.execute(hub.update().values(epoch=secrets.token_hex(8)))
-            # Devices refuse a number that they have passed.
-            connection.execute(hub.update().values(last_release=hub.c.last_release + RELEASES_SKIPPED))
-            # A token that the backup holds as unused may have been used since.
-            connection.execute(members.delete().where(members.c.certificate.is_(None)))
-
     def close(self) -> None:
         self._engine.dispose()
 
@@ -83,8 +108,23 @@ class Database:
         config = Config()
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         with self._engine.begin() as connection:
+            if connection.dialect.name == "postgresql":  # replicas start at once
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+
+def mark_restored(connection: sa.Connection) -> None:
+    """Allow for what happened between a backup and its restore."""
+    # Devices resend what they kept, and gateways read from the first result.
+    connection.execute(hub.update().values(epoch=secrets.token_hex(8)))
+    # Devices refuse a number that they have passed.
+    connection.execute(hub.update().values(last_release=hub.c.last_release + RELEASES_SKIPPED))
+    # A token that the backup holds as unused may have been used since.
+    connection.execute(
+        members.delete().where(members.c.certificate.is_(None), members.c.revoked_at.is_(None))
+    )
+    audit.note(connection, audit.OPERATOR, "restore")
 
 
 def _prepare_sqlite(connection: Any, _record: object) -> None:
@@ -92,3 +132,4 @@ def _prepare_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None
     for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")
+    connection.execute("PRAGMA secure_delete=ON")  # an erased patient must not linger in free pages

@@ -1,5 +1,7 @@
 """Bundle parts, each kept once under its SHA-256, in a folder or anywhere else that fsspec reaches."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import fsspec
@@ -22,10 +24,20 @@ class Parts:
         if isinstance(self._files, LocalFileSystem):
             write_atomically(Path(path), content)  # fsspec neither syncs nor renames; object stores need not
         else:
-            self._files.pipe_file(path, content)
+            with _as_os_error():
+                self._files.pipe_file(path, content)
 
-    def read(self, part_digest: str, offset: int, size: int) -> bytes:
-        """Up to `size` bytes; none past the end."""
-        with self._files.open(f"{self._root}/{part_digest}", "rb", cache_type="none") as file:
+    def read(self, part_digest: str, offset: int = 0, size: int = -1) -> bytes:
+        """Up to `size` bytes, or all; none past the end."""
+        with _as_os_error(), self._files.open(f"{self._root}/{part_digest}", "rb", cache_type="none") as file:
             file.seek(offset)
             return bytes(file.read(size))
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Each driver has errors of its own, such as botocore's for missing credentials."""
+    try:
+        yield
+    except Exception as error:
+        raise OSError(f"The store of bundle parts failed: {error!r}") from error

@@ -22,27 +22,46 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from edge_agent.wire.v1 import reads_pb2 as diascreen_dot_v1_dot_reads__pb2
 from edge_agent.wire.v1 import result_pb2 as diascreen_dot_v1_dot_result__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64iascreen/v1/gateway.proto\x12\x0c\x64iascreen.v1\x1a\x19\x64iascreen/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8d\x01\n\x06\x46ilter\x12\x11\n\x04site\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x17\n\npatient_id\x18\x02 \x01(\tH\x01\x88\x01\x01\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cneeds_action\x18\x04 \x01(\x08\x42\x07\n\x05_siteB\r\n\x0b_patient_id\"]\n\x12ListResultsRequest\x12$\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x14.diascreen.v1.Filter\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\"E\n\rFollowRequest\x12$\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x14.diascreen.v1.Filter\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"A\n\nResultPage\x12%\n\x07records\x18\x01 \x03(\x0b\x32\x14.diascreen.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\"o\n\x06Record\x12$\n\x06result\x18\x01 \x01(\x0b\x32\x14.diascreen.v1.Result\x12/\n\x0breceived_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t2\x97\x01\n\x07Gateway\x12I\n\x0bListResults\x12 .diascreen.v1.ListResultsRequest\x1a\x18.diascreen.v1.ResultPage\x12\x41\n\x06\x46ollow\x12\x1b.diascreen.v1.FollowRequest\x1a\x18.diascreen.v1.ResultPage0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64iascreen/v1/gateway.proto\x12\x0c\x64iascreen.v1\x1a\x18\x64iascreen/v1/reads.proto\x1a\x19\x64iascreen/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x02\n\x06\x46ilter\x12\x11\n\x04site\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x17\n\npatient_id\x18\x02 \x01(\tH\x01\x88\x01\x01\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cneeds_action\x18\x05 \x01(\x08\x12\x11\n\tto_review\x18\x06 \x01(\x08\x12\x16\n\taccession\x18\x07 \x01(\tH\x02\x88\x01\x01\x12\x11\n\x04task\x18\x08 \x01(\tH\x03\x88\x01\x01\x12&\n\x07outcome\x18\t \x01(\x0e\x32\x15.diascreen.v1.OutcomeB\x07\n\x05_siteB\r\n\x0b_patient_idB\x0c\n\n_accessionB\x07\n\x05_task\"V\n\x0bListRequest\x12$\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x14.diascreen.v1.Filter\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\"W\n\rFollowRequest\x12\x11\n\x04site\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04task\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x07\n\x05_siteB\x07\n\x05_task\"Q\n\nResultPage\x12%\n\x07records\x18\x01 \x03(\x0b\x32\x14.diascreen.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"\xbc\x02\n\x06Record\x12&\n\x07outcome\x18\x01 \x01(\x0e\x32\x15.diascreen.v1.Outcome\x12$\n\x06result\x18\x02 \x01(\x0b\x32\x14.diascreen.v1.Result\x12&\n\x04read\x18\x03 \x01(\x0b\x32\x18.diascreen.v1.SecondRead\x12\x19\n\x0c\x63orrected_by\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x61mended\x18\x05 \x01(\x08\x12\x0e\n\x06\x65rased\x18\x06 \x01(\x08\x12/\n\x0breceived_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nchanged_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x63ursor\x18\t \x01(\tB\x0f\n\r_corrected_by\"N\n\tVisitPage\x12#\n\x06visits\x18\x01 \x03(\x0b\x32\x13.diascreen.v1.Visit\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"v\n\x05Visit\x12&\n\x07outcome\x18\x01 \x01(\x0e\x32\x15.diascreen.v1.Outcome\x12\x13\n\x06reason\x18\x02 \x01(\tH\x00\x88\x01\x01\x12%\n\x07records\x18\x03 \x03(\x0b\x32\x14.diascreen.v1.RecordB\t\n\x07_reason\"V\n\x0f\x41\x64\x64ReadsRequest\x12\'\n\x05reads\x18\x01 \x03(\x0b\x32\x18.diascreen.v1.SecondRead\x12\x11\n\x04site\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_site\"\x80\x01\n\x10\x41\x64\x64ReadsResponse\x12<\n\x07refused\x18\x01 \x03(\x0b\x32+.diascreen.v1.AddReadsResponse.RefusedEntry\x1a.\n\x0cRefusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc8\x01\n\x0e\x43orrectRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x11\n\x04site\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x17\n\npatient_id\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x16\n\taccession\x18\x04 \x01(\tH\x02\x88\x01\x01\x12#\n\x03\x65ye\x18\x05 \x01(\x0e\x32\x11.diascreen.v1.EyeH\x03\x88\x01\x01\x12\x0e\n\x06\x61uthor\x18\x06 \x01(\tB\x07\n\x05_siteB\r\n\x0b_patient_idB\x0c\n\n_accessionB\x06\n\x04_eye\"0\n\x0c\x45raseRequest\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\x12\n\npatient_id\x18\x02 \x01(\t\"\x1e\n\rEraseResponse\x12\r\n\x05scans\x18\x01 \x01(\r2\x9e\x03\n\x07Gateway\x12\x42\n\x0bListResults\x12\x19.diascreen.v1.ListRequest\x1a\x18.diascreen.v1.ResultPage\x12@\n\nListVisits\x12\x19.diascreen.v1.ListRequest\x1a\x17.diascreen.v1.VisitPage\x12\x41\n\x06\x46ollow\x12\x1b.diascreen.v1.FollowRequest\x1a\x18.diascreen.v1.ResultPage0\x01\x12I\n\x08\x41\x64\x64Reads\x12\x1d.diascreen.v1.AddReadsRequest\x1a\x1e.diascreen.v1.AddReadsResponse\x12=\n\x07\x43orrect\x12\x1c.diascreen.v1.CorrectRequest\x1a\x14.diascreen.v1.Record\x12@\n\x05\x45rase\x12\x1a.diascreen.v1.EraseRequest\x1a\x1b.diascreen.v1.EraseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edge_agent.wire.v1.gateway_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FILTER']._serialized_start=105
-  _globals['_FILTER']._serialized_end=246
-  _globals['_LISTRESULTSREQUEST']._serialized_start=248
-  _globals['_LISTRESULTSREQUEST']._serialized_end=341
-  _globals['_FOLLOWREQUEST']._serialized_start=343
-  _globals['_FOLLOWREQUEST']._serialized_end=412
-  _globals['_RESULTPAGE']._serialized_start=414
-  _globals['_RESULTPAGE']._serialized_end=479
-  _globals['_RECORD']._serialized_start=481
-  _globals['_RECORD']._serialized_end=592
-  _globals['_GATEWAY']._serialized_start=595
-  _globals['_GATEWAY']._serialized_end=746
+  _globals['_ADDREADSRESPONSE_REFUSEDENTRY']._loaded_options = None
+  _globals['_ADDREADSRESPONSE_REFUSEDENTRY']._serialized_options = b'8\001'
+  _globals['_FILTER']._serialized_start=131
+  _globals['_FILTER']._serialized_end=440
+  _globals['_LISTREQUEST']._serialized_start=442
+  _globals['_LISTREQUEST']._serialized_end=528
+  _globals['_FOLLOWREQUEST']._serialized_start=530
+  _globals['_FOLLOWREQUEST']._serialized_end=617
+  _globals['_RESULTPAGE']._serialized_start=619
+  _globals['_RESULTPAGE']._serialized_end=700
+  _globals['_RECORD']._serialized_start=703
+  _globals['_RECORD']._serialized_end=1019
+  _globals['_VISITPAGE']._serialized_start=1021
+  _globals['_VISITPAGE']._serialized_end=1099
+  _globals['_VISIT']._serialized_start=1101
+  _globals['_VISIT']._serialized_end=1219
+  _globals['_ADDREADSREQUEST']._serialized_start=1221
+  _globals['_ADDREADSREQUEST']._serialized_end=1307
+  _globals['_ADDREADSRESPONSE']._serialized_start=1310
+  _globals['_ADDREADSRESPONSE']._serialized_end=1438
+  _globals['_ADDREADSRESPONSE_REFUSEDENTRY']._serialized_start=1392
+  _globals['_ADDREADSRESPONSE_REFUSEDENTRY']._serialized_end=1438
+  _globals['_CORRECTREQUEST']._serialized_start=1441
+  _globals['_CORRECTREQUEST']._serialized_end=1641
+  _globals['_ERASEREQUEST']._serialized_start=1643
+  _globals['_ERASEREQUEST']._serialized_end=1691
+  _globals['_ERASERESPONSE']._serialized_start=1693
+  _globals['_ERASERESPONSE']._serialized_end=1723
+  _globals['_GATEWAY']._serialized_start=1726
+  _globals['_GATEWAY']._serialized_end=2140
 # @@protoc_insertion_point(module_scope)

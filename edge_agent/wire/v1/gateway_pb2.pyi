@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from edge_agent.wire.v1 import reads_pb2 as _reads_pb2
 from edge_agent.wire.v1 import result_pb2 as _result_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -22,57 +23,81 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Filter(_message.Message):
-    """A result must match every field that is set."""
+    """Every field that is set must match, as things stand after reads and corrections."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     SITE_FIELD_NUMBER: _builtins.int
     PATIENT_ID_FIELD_NUMBER: _builtins.int
     SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
     NEEDS_ACTION_FIELD_NUMBER: _builtins.int
+    TO_REVIEW_FIELD_NUMBER: _builtins.int
+    ACCESSION_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
     site: _builtins.str
-    """PERMISSION_DENIED if it is not one of the gateway's sites."""
     patient_id: _builtins.str
     needs_action: _builtins.bool
-    """Results whose outcome is not ROUTINE."""
+    """The outcome is not ROUTINE."""
+    to_review: _builtins.bool
+    """Picked for a second read, and not yet read."""
+    accession: _builtins.str
+    task: _builtins.str
+    outcome: _result_pb2.Outcome.ValueType
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp:
-        """Results that the hub received at or after this time."""
+        """Last changed at or after `since`, and before `until`, by the hub's clock."""
 
+    @_builtins.property
+    def until(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
         site: _builtins.str | None = ...,
         patient_id: _builtins.str | None = ...,
         since: _timestamp_pb2.Timestamp | None = ...,
+        until: _timestamp_pb2.Timestamp | None = ...,
         needs_action: _builtins.bool = ...,
+        to_review: _builtins.bool = ...,
+        accession: _builtins.str | None = ...,
+        task: _builtins.str | None = ...,
+        outcome: _result_pb2.Outcome.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_patient_id", b"_patient_id", "_site", b"_site", "patient_id", b"patient_id", "since", b"since", "site", b"site"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_patient_id", b"_patient_id", "_site", b"_site", "_task", b"_task", "accession", b"accession", "patient_id", b"patient_id", "since", b"since", "site", b"site", "task", b"task", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_patient_id", b"_patient_id", "_site", b"_site", "needs_action", b"needs_action", "patient_id", b"patient_id", "since", b"since", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_patient_id", b"_patient_id", "_site", b"_site", "_task", b"_task", "accession", b"accession", "needs_action", b"needs_action", "outcome", b"outcome", "patient_id", b"patient_id", "since", b"since", "site", b"site", "task", b"task", "to_review", b"to_review", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__accession: _TypeAlias = _typing.Literal["accession"]  # noqa: Y015
+    _WhichOneofArgType__accession: _TypeAlias = _typing.Literal["_accession", b"_accession"]  # noqa: Y015
     _WhichOneofReturnType__patient_id: _TypeAlias = _typing.Literal["patient_id"]  # noqa: Y015
     _WhichOneofArgType__patient_id: _TypeAlias = _typing.Literal["_patient_id", b"_patient_id"]  # noqa: Y015
     _WhichOneofReturnType__site: _TypeAlias = _typing.Literal["site"]  # noqa: Y015
     _WhichOneofArgType__site: _TypeAlias = _typing.Literal["_site", b"_site"]  # noqa: Y015
+    _WhichOneofReturnType__task: _TypeAlias = _typing.Literal["task"]  # noqa: Y015
+    _WhichOneofArgType__task: _TypeAlias = _typing.Literal["_task", b"_task"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__accession) -> _WhichOneofReturnType__accession | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__patient_id) -> _WhichOneofReturnType__patient_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__site) -> _WhichOneofReturnType__site | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__task) -> _WhichOneofReturnType__task | None: ...
 
 Global___Filter: _TypeAlias = Filter  # noqa: Y015
 
 @_typing.final
-class ListResultsRequest(_message.Message):
+class ListRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FILTER_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     cursor: _builtins.str
-    """A record's cursor, to go on after it. Empty starts at the first result."""
+    """A page's or a record's cursor, to go on after it. Empty starts at the beginning."""
     page_size: _builtins.int
-    """0 means 500, which is also the most."""
+    """0 means 500, which is also the most. A page may be shorter, or empty, and still have `more`."""
     @_builtins.property
     def filter(self) -> Global___Filter: ...
     def __init__(
@@ -88,29 +113,39 @@ class ListResultsRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ListResultsRequest: _TypeAlias = ListResultsRequest  # noqa: Y015
+Global___ListRequest: _TypeAlias = ListRequest  # noqa: Y015
 
 @_typing.final
 class FollowRequest(_message.Message):
+    """It filters only on what cannot change, so that no change is hidden from a follower."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    FILTER_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    task: _builtins.str
     cursor: _builtins.str
-    """As in ListResultsRequest."""
-    @_builtins.property
-    def filter(self) -> Global___Filter: ...
     def __init__(
         self,
         *,
-        filter: Global___Filter | None = ...,
+        site: _builtins.str | None = ...,
+        task: _builtins.str | None = ...,
         cursor: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_site", b"_site", "_task", b"_task", "site", b"site", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "filter", b"filter"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_site", b"_site", "_task", b"_task", "cursor", b"cursor", "site", b"site", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__site: _TypeAlias = _typing.Literal["site"]  # noqa: Y015
+    _WhichOneofArgType__site: _TypeAlias = _typing.Literal["_site", b"_site"]  # noqa: Y015
+    _WhichOneofReturnType__task: _TypeAlias = _typing.Literal["task"]  # noqa: Y015
+    _WhichOneofArgType__task: _TypeAlias = _typing.Literal["_task", b"_task"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__site) -> _WhichOneofReturnType__site | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__task) -> _WhichOneofReturnType__task | None: ...
 
 Global___FollowRequest: _TypeAlias = FollowRequest  # noqa: Y015
 
@@ -120,8 +155,10 @@ class ResultPage(_message.Message):
 
     RECORDS_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
     more: _builtins.bool
-    """Whether results are already waiting after the last record."""
+    """Whether more is already waiting after `cursor`."""
+    cursor: _builtins.str
     @_builtins.property
     def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___Record]: ...
     def __init__(
@@ -129,10 +166,11 @@ class ResultPage(_message.Message):
         *,
         records: _abc.Iterable[Global___Record] | None = ...,
         more: _builtins.bool = ...,
+        cursor: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "records", b"records"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "more", b"more", "records", b"records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -140,32 +178,284 @@ Global___ResultPage: _TypeAlias = ResultPage  # noqa: Y015
 
 @_typing.final
 class Record(_message.Message):
-    """A site's scan appears a second time when a graded result supersedes an ungraded one."""
+    """A scan as it stands. Each change moves it to the end of the order, so a follower gets it again."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    OUTCOME_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    READ_FIELD_NUMBER: _builtins.int
+    CORRECTED_BY_FIELD_NUMBER: _builtins.int
+    AMENDED_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     RECEIVED_AT_FIELD_NUMBER: _builtins.int
+    CHANGED_AT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    outcome: _result_pb2.Outcome.ValueType
+    """What to act on: the second read's outcome if there is one, else the model's."""
+    corrected_by: _builtins.str
+    """Who made the standing correction, if any."""
+    amended: _builtins.bool
+    """Whether the read or the patient has changed since the first read."""
+    erased: _builtins.bool
+    """If so, `result` holds only the site, task and scan ID, and there is no outcome. Queries omit these."""
     cursor: _builtins.str
-    """Opaque. One from before the hub's epoch changed starts at the first result, so that none is missed."""
+    """Opaque. One from before the hub's epoch changed starts at the beginning, so that nothing is missed."""
     @_builtins.property
-    def result(self) -> _result_pb2.Result: ...
+    def result(self) -> _result_pb2.Result:
+        """What the model said, with the patient, accession and eye as corrected."""
+
+    @_builtins.property
+    def read(self) -> _reads_pb2.SecondRead:
+        """The standing read, if any."""
+
     @_builtins.property
     def received_at(self) -> _timestamp_pb2.Timestamp:
         """By the hub's clock."""
 
+    @_builtins.property
+    def changed_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
+        outcome: _result_pb2.Outcome.ValueType = ...,
         result: _result_pb2.Result | None = ...,
+        read: _reads_pb2.SecondRead | None = ...,
+        corrected_by: _builtins.str | None = ...,
+        amended: _builtins.bool = ...,
+        erased: _builtins.bool = ...,
         received_at: _timestamp_pb2.Timestamp | None = ...,
+        changed_at: _timestamp_pb2.Timestamp | None = ...,
         cursor: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["received_at", b"received_at", "result", b"result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_corrected_by", b"_corrected_by", "changed_at", b"changed_at", "corrected_by", b"corrected_by", "read", b"read", "received_at", b"received_at", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "received_at", b"received_at", "result", b"result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrected_by", b"_corrected_by", "amended", b"amended", "changed_at", b"changed_at", "corrected_by", b"corrected_by", "cursor", b"cursor", "erased", b"erased", "outcome", b"outcome", "read", b"read", "received_at", b"received_at", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__corrected_by: _TypeAlias = _typing.Literal["corrected_by"]  # noqa: Y015
+    _WhichOneofArgType__corrected_by: _TypeAlias = _typing.Literal["_corrected_by", b"_corrected_by"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__corrected_by) -> _WhichOneofReturnType__corrected_by | None: ...
+
+Global___Record: _TypeAlias = Record  # noqa: Y015
+
+@_typing.final
+class VisitPage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VISITS_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    more: _builtins.bool
+    cursor: _builtins.str
+    @_builtins.property
+    def visits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Visit]: ...
+    def __init__(
+        self,
+        *,
+        visits: _abc.Iterable[Global___Visit] | None = ...,
+        more: _builtins.bool = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "more", b"more", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Record: _TypeAlias = Record  # noqa: Y015
+Global___VisitPage: _TypeAlias = VisitPage  # noqa: Y015
+
+@_typing.final
+class Visit(_message.Message):
+    """One patient's scans for one task at one site on one of its days. A scan with no patient is alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    outcome: _result_pb2.Outcome.ValueType
+    """The worst finding's. ROUTINE only if nothing is lacking."""
+    reason: _builtins.str
+    """What is lacking, such as a gradable photo of one eye."""
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___Record]: ...
+    def __init__(
+        self,
+        *,
+        outcome: _result_pb2.Outcome.ValueType = ...,
+        reason: _builtins.str | None = ...,
+        records: _abc.Iterable[Global___Record] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "reason", b"reason"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "outcome", b"outcome", "reason", b"reason", "records", b"records"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
+    _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
+
+Global___Visit: _TypeAlias = Visit  # noqa: Y015
+
+@_typing.final
+class AddReadsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    READS_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    """Needed only when two of the gateway's sites have the same scan."""
+    @_builtins.property
+    def reads(self) -> _containers.RepeatedCompositeFieldContainer[_reads_pb2.SecondRead]:
+        """At most 500. A read with no reader is put down to the gateway."""
+
+    def __init__(
+        self,
+        *,
+        reads: _abc.Iterable[_reads_pb2.SecondRead] | None = ...,
+        site: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_site", b"_site", "site", b"site"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_site", b"_site", "reads", b"reads", "site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__site: _TypeAlias = _typing.Literal["site"]  # noqa: Y015
+    _WhichOneofArgType__site: _TypeAlias = _typing.Literal["_site", b"_site"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__site) -> _WhichOneofReturnType__site | None: ...
+
+Global___AddReadsRequest: _TypeAlias = AddReadsRequest  # noqa: Y015
+
+@_typing.final
+class AddReadsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RefusedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REFUSED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def refused(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """Why each refused read was, by its index in the request."""
+
+    def __init__(
+        self,
+        *,
+        refused: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["refused", b"refused"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddReadsResponse: _TypeAlias = AddReadsResponse  # noqa: Y015
+
+@_typing.final
+class CorrectRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCAN_ID_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    PATIENT_ID_FIELD_NUMBER: _builtins.int
+    ACCESSION_FIELD_NUMBER: _builtins.int
+    EYE_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    scan_id: _builtins.str
+    site: _builtins.str
+    """As in AddReadsRequest."""
+    patient_id: _builtins.str
+    """What is left out stays as it is, and empty text clears a field."""
+    accession: _builtins.str
+    eye: _result_pb2.Eye.ValueType
+    author: _builtins.str
+    """The gateway, if it is empty."""
+    def __init__(
+        self,
+        *,
+        scan_id: _builtins.str = ...,
+        site: _builtins.str | None = ...,
+        patient_id: _builtins.str | None = ...,
+        accession: _builtins.str | None = ...,
+        eye: _result_pb2.Eye.ValueType | None = ...,
+        author: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_eye", b"_eye", "_patient_id", b"_patient_id", "_site", b"_site", "accession", b"accession", "eye", b"eye", "patient_id", b"patient_id", "site", b"site"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_eye", b"_eye", "_patient_id", b"_patient_id", "_site", b"_site", "accession", b"accession", "author", b"author", "eye", b"eye", "patient_id", b"patient_id", "scan_id", b"scan_id", "site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__accession: _TypeAlias = _typing.Literal["accession"]  # noqa: Y015
+    _WhichOneofArgType__accession: _TypeAlias = _typing.Literal["_accession", b"_accession"]  # noqa: Y015
+    _WhichOneofReturnType__eye: _TypeAlias = _typing.Literal["eye"]  # noqa: Y015
+    _WhichOneofArgType__eye: _TypeAlias = _typing.Literal["_eye", b"_eye"]  # noqa: Y015
+    _WhichOneofReturnType__patient_id: _TypeAlias = _typing.Literal["patient_id"]  # noqa: Y015
+    _WhichOneofArgType__patient_id: _TypeAlias = _typing.Literal["_patient_id", b"_patient_id"]  # noqa: Y015
+    _WhichOneofReturnType__site: _TypeAlias = _typing.Literal["site"]  # noqa: Y015
+    _WhichOneofArgType__site: _TypeAlias = _typing.Literal["_site", b"_site"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__accession) -> _WhichOneofReturnType__accession | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__eye) -> _WhichOneofReturnType__eye | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__patient_id) -> _WhichOneofReturnType__patient_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__site) -> _WhichOneofReturnType__site | None: ...
+
+Global___CorrectRequest: _TypeAlias = CorrectRequest  # noqa: Y015
+
+@_typing.final
+class EraseRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_FIELD_NUMBER: _builtins.int
+    PATIENT_ID_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    patient_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        site: _builtins.str = ...,
+        patient_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patient_id", b"patient_id", "site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseRequest: _TypeAlias = EraseRequest  # noqa: Y015
+
+@_typing.final
+class EraseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCANS_FIELD_NUMBER: _builtins.int
+    scans: _builtins.int
+    """How many scans were erased."""
+    def __init__(
+        self,
+        *,
+        scans: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scans", b"scans"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseResponse: _TypeAlias = EraseResponse  # noqa: Y015

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class GatewayStub:
-    """For hospital gateways. A gateway sees only the sites that it was invited to.
+    """For hospital gateways. A gateway sees and changes only the sites that it was invited to: naming
+    another is PERMISSION_DENIED. What each call reads or changes goes to the hub's audit log.
     """
 
     def __init__(self, channel):
@@ -37,30 +38,79 @@ class GatewayStub:
         """
         self.ListResults = channel.unary_unary(
                 '/diascreen.v1.Gateway/ListResults',
-                request_serializer=diascreen_dot_v1_dot_gateway__pb2.ListResultsRequest.SerializeToString,
+                request_serializer=diascreen_dot_v1_dot_gateway__pb2.ListRequest.SerializeToString,
                 response_deserializer=diascreen_dot_v1_dot_gateway__pb2.ResultPage.FromString,
+                _registered_method=True)
+        self.ListVisits = channel.unary_unary(
+                '/diascreen.v1.Gateway/ListVisits',
+                request_serializer=diascreen_dot_v1_dot_gateway__pb2.ListRequest.SerializeToString,
+                response_deserializer=diascreen_dot_v1_dot_gateway__pb2.VisitPage.FromString,
                 _registered_method=True)
         self.Follow = channel.unary_stream(
                 '/diascreen.v1.Gateway/Follow',
                 request_serializer=diascreen_dot_v1_dot_gateway__pb2.FollowRequest.SerializeToString,
                 response_deserializer=diascreen_dot_v1_dot_gateway__pb2.ResultPage.FromString,
                 _registered_method=True)
+        self.AddReads = channel.unary_unary(
+                '/diascreen.v1.Gateway/AddReads',
+                request_serializer=diascreen_dot_v1_dot_gateway__pb2.AddReadsRequest.SerializeToString,
+                response_deserializer=diascreen_dot_v1_dot_gateway__pb2.AddReadsResponse.FromString,
+                _registered_method=True)
+        self.Correct = channel.unary_unary(
+                '/diascreen.v1.Gateway/Correct',
+                request_serializer=diascreen_dot_v1_dot_gateway__pb2.CorrectRequest.SerializeToString,
+                response_deserializer=diascreen_dot_v1_dot_gateway__pb2.Record.FromString,
+                _registered_method=True)
+        self.Erase = channel.unary_unary(
+                '/diascreen.v1.Gateway/Erase',
+                request_serializer=diascreen_dot_v1_dot_gateway__pb2.EraseRequest.SerializeToString,
+                response_deserializer=diascreen_dot_v1_dot_gateway__pb2.EraseResponse.FromString,
+                _registered_method=True)
 
 
 class GatewayServicer:
-    """For hospital gateways. A gateway sees only the sites that it was invited to.
+    """For hospital gateways. A gateway sees and changes only the sites that it was invited to: naming
+    another is PERMISSION_DENIED. What each call reads or changes goes to the hub's audit log.
     """
 
     def ListResults(self, request, context):
-        """One page of results, in commit order.
+        """One page of results, in the order of their last change.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListVisits(self, request, context):
+        """One page of visits, in the order of their last change.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Follow(self, request, context):
-        """Every result after the cursor, in commit order, then each new one as it is committed. The first
-        page comes at once, even if it is empty.
+        """Every record after the cursor, in commit order, then each as it is added, read, corrected or
+        erased. The first page comes at once, even if it is empty.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddReads(self, request, context):
+        """Commits the sound reads, and refuses the others. Repeating a read that stands changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Correct(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Erase(self, request, context):
+        """Deletes a patient's results, features, reads and corrections at one site. Only the scan IDs stay,
+        so that followers hear of it and a device's resend brings nothing back.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -71,13 +121,33 @@ def add_GatewayServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'ListResults': grpc.unary_unary_rpc_method_handler(
                     servicer.ListResults,
-                    request_deserializer=diascreen_dot_v1_dot_gateway__pb2.ListResultsRequest.FromString,
+                    request_deserializer=diascreen_dot_v1_dot_gateway__pb2.ListRequest.FromString,
                     response_serializer=diascreen_dot_v1_dot_gateway__pb2.ResultPage.SerializeToString,
+            ),
+            'ListVisits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListVisits,
+                    request_deserializer=diascreen_dot_v1_dot_gateway__pb2.ListRequest.FromString,
+                    response_serializer=diascreen_dot_v1_dot_gateway__pb2.VisitPage.SerializeToString,
             ),
             'Follow': grpc.unary_stream_rpc_method_handler(
                     servicer.Follow,
                     request_deserializer=diascreen_dot_v1_dot_gateway__pb2.FollowRequest.FromString,
                     response_serializer=diascreen_dot_v1_dot_gateway__pb2.ResultPage.SerializeToString,
+            ),
+            'AddReads': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddReads,
+                    request_deserializer=diascreen_dot_v1_dot_gateway__pb2.AddReadsRequest.FromString,
+                    response_serializer=diascreen_dot_v1_dot_gateway__pb2.AddReadsResponse.SerializeToString,
+            ),
+            'Correct': grpc.unary_unary_rpc_method_handler(
+                    servicer.Correct,
+                    request_deserializer=diascreen_dot_v1_dot_gateway__pb2.CorrectRequest.FromString,
+                    response_serializer=diascreen_dot_v1_dot_gateway__pb2.Record.SerializeToString,
+            ),
+            'Erase': grpc.unary_unary_rpc_method_handler(
+                    servicer.Erase,
+                    request_deserializer=diascreen_dot_v1_dot_gateway__pb2.EraseRequest.FromString,
+                    response_serializer=diascreen_dot_v1_dot_gateway__pb2.EraseResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -88,7 +158,8 @@ def add_GatewayServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Gateway:
-    """For hospital gateways. A gateway sees only the sites that it was invited to.
+    """For hospital gateways. A gateway sees and changes only the sites that it was invited to: naming
+    another is PERMISSION_DENIED. What each call reads or changes goes to the hub's audit log.
     """
 
     @staticmethod
@@ -106,8 +177,35 @@ class Gateway:
             request,
             target,
             '/diascreen.v1.Gateway/ListResults',
-            diascreen_dot_v1_dot_gateway__pb2.ListResultsRequest.SerializeToString,
+            diascreen_dot_v1_dot_gateway__pb2.ListRequest.SerializeToString,
             diascreen_dot_v1_dot_gateway__pb2.ResultPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListVisits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/diascreen.v1.Gateway/ListVisits',
+            diascreen_dot_v1_dot_gateway__pb2.ListRequest.SerializeToString,
+            diascreen_dot_v1_dot_gateway__pb2.VisitPage.FromString,
             options,
             channel_credentials,
             insecure,
@@ -135,6 +233,87 @@ class Gateway:
             '/diascreen.v1.Gateway/Follow',
             diascreen_dot_v1_dot_gateway__pb2.FollowRequest.SerializeToString,
             diascreen_dot_v1_dot_gateway__pb2.ResultPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddReads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/diascreen.v1.Gateway/AddReads',
+            diascreen_dot_v1_dot_gateway__pb2.AddReadsRequest.SerializeToString,
+            diascreen_dot_v1_dot_gateway__pb2.AddReadsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Correct(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/diascreen.v1.Gateway/Correct',
+            diascreen_dot_v1_dot_gateway__pb2.CorrectRequest.SerializeToString,
+            diascreen_dot_v1_dot_gateway__pb2.Record.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Erase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/diascreen.v1.Gateway/Erase',
+            diascreen_dot_v1_dot_gateway__pb2.EraseRequest.SerializeToString,
+            diascreen_dot_v1_dot_gateway__pb2.EraseResponse.FromString,
             options,
             channel_credentials,
             insecure,

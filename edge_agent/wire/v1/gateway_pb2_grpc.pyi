@@ -27,41 +27,73 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class GatewayStub:
-    """For hospital gateways. A gateway sees only the sites that it was invited to."""
+    """For hospital gateways. A gateway sees and changes only the sites that it was invited to: naming
+    another is PERMISSION_DENIED. What each call reads or changes goes to the hub's audit log.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GatewayAsyncStub: ...
-    ListResults: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ListResultsRequest, _gateway_pb2.ResultPage]
-    """One page of results, in commit order."""
+    ListResults: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ListRequest, _gateway_pb2.ResultPage]
+    """One page of results, in the order of their last change."""
+    ListVisits: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ListRequest, _gateway_pb2.VisitPage]
+    """One page of visits, in the order of their last change."""
     Follow: _grpc.UnaryStreamMultiCallable[_gateway_pb2.FollowRequest, _gateway_pb2.ResultPage]
-    """Every result after the cursor, in commit order, then each new one as it is committed. The first
-    page comes at once, even if it is empty.
+    """Every record after the cursor, in commit order, then each as it is added, read, corrected or
+    erased. The first page comes at once, even if it is empty.
+    """
+    AddReads: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.AddReadsRequest, _gateway_pb2.AddReadsResponse]
+    """Commits the sound reads, and refuses the others. Repeating a read that stands changes nothing."""
+    Correct: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.CorrectRequest, _gateway_pb2.Record]
+    Erase: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.EraseRequest, _gateway_pb2.EraseResponse]
+    """Deletes a patient's results, features, reads and corrections at one site. Only the scan IDs stay,
+    so that followers hear of it and a device's resend brings nothing back.
     """
 
 @_typing.type_check_only
 class GatewayAsyncStub(GatewayStub):
-    """For hospital gateways. A gateway sees only the sites that it was invited to."""
+    """For hospital gateways. A gateway sees and changes only the sites that it was invited to: naming
+    another is PERMISSION_DENIED. What each call reads or changes goes to the hub's audit log.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    ListResults: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ListResultsRequest, _gateway_pb2.ResultPage]  # type: ignore[assignment]
-    """One page of results, in commit order."""
+    ListResults: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ListRequest, _gateway_pb2.ResultPage]  # type: ignore[assignment]
+    """One page of results, in the order of their last change."""
+    ListVisits: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ListRequest, _gateway_pb2.VisitPage]  # type: ignore[assignment]
+    """One page of visits, in the order of their last change."""
     Follow: _aio.UnaryStreamMultiCallable[_gateway_pb2.FollowRequest, _gateway_pb2.ResultPage]  # type: ignore[assignment]
-    """Every result after the cursor, in commit order, then each new one as it is committed. The first
-    page comes at once, even if it is empty.
+    """Every record after the cursor, in commit order, then each as it is added, read, corrected or
+    erased. The first page comes at once, even if it is empty.
+    """
+    AddReads: _aio.UnaryUnaryMultiCallable[_gateway_pb2.AddReadsRequest, _gateway_pb2.AddReadsResponse]  # type: ignore[assignment]
+    """Commits the sound reads, and refuses the others. Repeating a read that stands changes nothing."""
+    Correct: _aio.UnaryUnaryMultiCallable[_gateway_pb2.CorrectRequest, _gateway_pb2.Record]  # type: ignore[assignment]
+    Erase: _aio.UnaryUnaryMultiCallable[_gateway_pb2.EraseRequest, _gateway_pb2.EraseResponse]  # type: ignore[assignment]
+    """Deletes a patient's results, features, reads and corrections at one site. Only the scan IDs stay,
+    so that followers hear of it and a device's resend brings nothing back.
     """
 
 class GatewayServicer(metaclass=_abc_1.ABCMeta):
-    """For hospital gateways. A gateway sees only the sites that it was invited to."""
+    """For hospital gateways. A gateway sees and changes only the sites that it was invited to: naming
+    another is PERMISSION_DENIED. What each call reads or changes goes to the hub's audit log.
+    """
 
     @_abc_1.abstractmethod
     def ListResults(
         self,
-        request: _gateway_pb2.ListResultsRequest,
+        request: _gateway_pb2.ListRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.ResultPage, _abc.Awaitable[_gateway_pb2.ResultPage]]:
-        """One page of results, in commit order."""
+        """One page of results, in the order of their last change."""
+
+    @_abc_1.abstractmethod
+    def ListVisits(
+        self,
+        request: _gateway_pb2.ListRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.VisitPage, _abc.Awaitable[_gateway_pb2.VisitPage]]:
+        """One page of visits, in the order of their last change."""
 
     @_abc_1.abstractmethod
     def Follow(
@@ -69,8 +101,33 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.FollowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.ResultPage], _abc.AsyncIterator[_gateway_pb2.ResultPage]]:
-        """Every result after the cursor, in commit order, then each new one as it is committed. The first
-        page comes at once, even if it is empty.
+        """Every record after the cursor, in commit order, then each as it is added, read, corrected or
+        erased. The first page comes at once, even if it is empty.
+        """
+
+    @_abc_1.abstractmethod
+    def AddReads(
+        self,
+        request: _gateway_pb2.AddReadsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.AddReadsResponse, _abc.Awaitable[_gateway_pb2.AddReadsResponse]]:
+        """Commits the sound reads, and refuses the others. Repeating a read that stands changes nothing."""
+
+    @_abc_1.abstractmethod
+    def Correct(
+        self,
+        request: _gateway_pb2.CorrectRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.Record, _abc.Awaitable[_gateway_pb2.Record]]: ...
+
+    @_abc_1.abstractmethod
+    def Erase(
+        self,
+        request: _gateway_pb2.EraseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.EraseResponse, _abc.Awaitable[_gateway_pb2.EraseResponse]]:
+        """Deletes a patient's results, features, reads and corrections at one site. Only the scan IDs stay,
+        so that followers hear of it and a device's resend brings nothing back.
         """
 
 def add_GatewayServicer_to_server(servicer: GatewayServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from edge_agent.wire.v1 import gateway_pb2 as diascreen_dot_v1_dot_gateway__pb2
 from edge_agent.wire.v1 import uplink_pb2 as diascreen_dot_v1_dot_uplink__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -43,6 +44,11 @@ class UplinkStub:
                 request_serializer=diascreen_dot_v1_dot_uplink__pb2.Batch.SerializeToString,
                 response_deserializer=diascreen_dot_v1_dot_uplink__pb2.Receipt.FromString,
                 _registered_method=True)
+        self.ListAmended = channel.unary_unary(
+                '/diascreen.v1.Uplink/ListAmended',
+                request_serializer=diascreen_dot_v1_dot_uplink__pb2.ListAmendedRequest.SerializeToString,
+                response_deserializer=diascreen_dot_v1_dot_gateway__pb2.ResultPage.FromString,
+                _registered_method=True)
 
 
 class UplinkServicer:
@@ -59,6 +65,13 @@ class UplinkServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAmended(self, request, context):
+        """The caller's own scans that were read, corrected or erased, by anyone, as they now stand.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_UplinkServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -66,6 +79,11 @@ def add_UplinkServicer_to_server(servicer, server):
                     servicer.Deliver,
                     request_deserializer=diascreen_dot_v1_dot_uplink__pb2.Batch.FromString,
                     response_serializer=diascreen_dot_v1_dot_uplink__pb2.Receipt.SerializeToString,
+            ),
+            'ListAmended': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAmended,
+                    request_deserializer=diascreen_dot_v1_dot_uplink__pb2.ListAmendedRequest.FromString,
+                    response_serializer=diascreen_dot_v1_dot_gateway__pb2.ResultPage.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -99,6 +117,33 @@ class Uplink:
             '/diascreen.v1.Uplink/Deliver',
             diascreen_dot_v1_dot_uplink__pb2.Batch.SerializeToString,
             diascreen_dot_v1_dot_uplink__pb2.Receipt.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAmended(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/diascreen.v1.Uplink/ListAmended',
+            diascreen_dot_v1_dot_uplink__pb2.ListAmendedRequest.SerializeToString,
+            diascreen_dot_v1_dot_gateway__pb2.ResultPage.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from edge_agent.wire.v1 import gateway_pb2 as _gateway_pb2
 from edge_agent.wire.v1 import uplink_pb2 as _uplink_pb2
 from grpc import aio as _aio
 import abc as _abc_1
@@ -39,6 +40,8 @@ class UplinkStub:
     def __new__(cls, channel: _aio.Channel) -> UplinkAsyncStub: ...
     Deliver: _grpc.UnaryUnaryMultiCallable[_uplink_pb2.Batch, _uplink_pb2.Receipt]
     """Answers once the batch is committed. An empty batch asks for the epoch."""
+    ListAmended: _grpc.UnaryUnaryMultiCallable[_uplink_pb2.ListAmendedRequest, _gateway_pb2.ResultPage]
+    """The caller's own scans that were read, corrected or erased, by anyone, as they now stand."""
 
 @_typing.type_check_only
 class UplinkAsyncStub(UplinkStub):
@@ -51,6 +54,8 @@ class UplinkAsyncStub(UplinkStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Deliver: _aio.UnaryUnaryMultiCallable[_uplink_pb2.Batch, _uplink_pb2.Receipt]  # type: ignore[assignment]
     """Answers once the batch is committed. An empty batch asks for the epoch."""
+    ListAmended: _aio.UnaryUnaryMultiCallable[_uplink_pb2.ListAmendedRequest, _gateway_pb2.ResultPage]  # type: ignore[assignment]
+    """The caller's own scans that were read, corrected or erased, by anyone, as they now stand."""
 
 class UplinkServicer(metaclass=_abc_1.ABCMeta):
     """For devices. Over MQTT 3.1.1 the same messages travel as payloads: a device connects with its
@@ -66,5 +71,13 @@ class UplinkServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_uplink_pb2.Receipt, _abc.Awaitable[_uplink_pb2.Receipt]]:
         """Answers once the batch is committed. An empty batch asks for the epoch."""
+
+    @_abc_1.abstractmethod
+    def ListAmended(
+        self,
+        request: _uplink_pb2.ListAmendedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.ResultPage, _abc.Awaitable[_gateway_pb2.ResultPage]]:
+        """The caller's own scans that were read, corrected or erased, by anyone, as they now stand."""
 
 def add_UplinkServicer_to_server(servicer: UplinkServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -63,6 +63,13 @@ def test_a_client_without_a_devices_certificate_cannot_connect(stranger, connect
     assert connect(stranger(kind)).next() == "closed"
 
 
+def test_revoking_closes_an_idle_link_and_refuses_the_next(hub, site, connect):
+    device = hub.new_member(site)
+    client = connect(device).ready()
+    hub.revoke(device)
+    assert (client.next(), connect(device).next()) == ("closed", "closed")
+
+
 def test_a_gateway_cannot_connect(hub, site, connect):
     assert connect(hub.new_member(site, role="gateway")).next() == "closed"
 

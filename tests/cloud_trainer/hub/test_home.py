@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cloud_trainer.hub.home import Hub
-from cloud_trainer.hub.store.database import Endpoint
+from cloud_trainer.hub.keys import create_keys
 from cloud_trainer.hub.store.tables import metadata
 from edge_agent.errors import DiascreenError
 
@@ -34,10 +34,16 @@ def test_a_mistyped_home_does_not_become_a_second_hub(tmp_path):
 
 
 def test_lost_keys_are_not_silently_replaced(state):
-    state.database.set_endpoint(Endpoint("127.0.0.1", 1, 2))
     shutil.rmtree(state.home / "keys")
     with pytest.raises(DiascreenError, match="Restore them"):
         Hub(state.home, create=True)
+
+
+def test_a_replica_with_other_keys_is_refused(state):
+    shutil.rmtree(state.home / "keys")
+    create_keys(state.home / "keys")
+    with pytest.raises(DiascreenError, match="other keys"):
+        Hub(state.home)
 
 
 def test_a_database_from_a_later_version_is_refused(state):

@@ -1,14 +1,17 @@
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
 
 from cloud_trainer.hub.ingest import ingest
-from cloud_trainer.hub.store import results, tables
+from cloud_trainer.hub.store import queries
+from edge_agent.reads import Correction
 from edge_agent.wire.results import result_from_proto
 from edge_agent.wire.v1 import result_pb2
-from edge_agent.wire.v1.gateway_pb2 import Filter
-from tests.fleet import batch_of, graded, ungraded
+from edge_agent.wire.v1.gateway_pb2 import ListRequest
+from edge_agent.wire.v1.uplink_pb2 import Batch
+from tests.fleet import batch_of, graded, read_of, ungraded
 
 
 def send(state, batch, site="north"):
@@ -16,7 +19,8 @@ def send(state, batch, site="north"):
 
 
 def records(state, cursor="", site="north"):
-    return results.page(state.database, [site], Filter(), cursor, 500).records
+    with state.database.reading() as connection:
+        return queries.results_page(connection, [site], ListRequest(cursor=cursor)).records
 
 
 def stored(state, **query):
@@ -45,10 +49,51 @@ def test_each_site_has_its_own_result_for_a_scan(state):
     assert (stored(state), stored(state, site="south")) == ([("a", 1)], [("a", 2)])
 
 
-def test_features_are_kept(state):
-    send(state, batch_of(graded("a", features=b"\x01\x02")))
+def test_one_indexed_query_gets_what_tuning_needs(state):
+    result = graded("a", features=b"\x01\x02", backbone_id="b1", review_probability=0.1)
+    send(state, batch_of(result, graded("unread"), read_of("a", "mild"), read_of("a", "severe", revision=2)))
+    query = (
+        "SELECT features, backbone_id, review_probability, read_label FROM results"
+        " WHERE site = 'north' AND task = 'retina' AND read_label IS NOT NULL"
+    )
     with state.database.reading() as connection:
-        assert connection.scalar(sa.select(tables.results.c.features)) == b"\x01\x02"
+        assert connection.exec_driver_sql(query).all() == [(b"\x01\x02", "b1", 0.1, "severe")]
+        assert "results_by_read" in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}").one().detail
+
+
+def test_a_devices_last_word_stands_in_whatever_order_its_items_arrive(state):
+    def correction(patient, revision):
+        return Correction(
+            scan_id="a", patient_id=patient, accession=None, eye="left", author="x", revision=revision
+        )
+
+    items = batch_of(
+        graded("a", patient_id="typo"),
+        read_of("a", "mild"),
+        read_of("a", "severe", revision=2),
+        correction("wrong", 1),
+        correction("right", 2),
+    ).items
+    for number, order in enumerate(itertools.permutations(items)):
+        site = f"site-{number}"
+        for part in (order[:2], order[2:], order[::-1]):
+            assert not send(state, Batch(items=part), site).refused
+        (record,) = records(state, site=site)
+        assert (record.read.label, record.result.patient_id) == ("severe", "right")
+        assert record.outcome == result_pb2.OUTCOME_REFER
+
+
+def test_a_read_outlasts_the_ungraded_result_that_it_was_of(state):
+    send(state, batch_of(ungraded("a"), read_of("a", "proliferative")))
+    send(state, batch_of(graded("a", 0)))
+    assert [record.outcome for record in records(state)] == [result_pb2.OUTCOME_URGENT]
+
+
+def test_a_read_of_another_task_or_class_never_stands(state):
+    batch = batch_of(read_of("a", "normal", task="ecg"), graded("a", 3), read_of("a", "normal", task="ecg"))
+    batch.items.add(id="x", read={"scan_id": "a", "task": "retina", "label": "fine", "reader": "x"})
+    assert {refusal.id for refusal in send(state, batch).refused} == {"x", batch.items[2].id}
+    assert [record.outcome for record in records(state)] == [result_pb2.OUTCOME_REFER]
 
 
 @pytest.mark.parametrize(
@@ -58,6 +103,7 @@ def test_features_are_kept(state):
         lambda item: item.ClearField("id"),
         lambda item: item.result.ClearField("finding"),
         lambda item: setattr(item.result, "outcome", result_pb2.OUTCOME_ROUTINE),
+        lambda item: setattr(item.result, "utc_offset_minutes", 10**6),
         lambda item: setattr(item.result.screened_at, "seconds", 2**60),
     ],
 )

@@ -9,7 +9,7 @@ from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.server import interface_for, serve
 from edge_agent.errors import DiascreenError
 from edge_agent.identity import Identity, enroll
-from edge_agent.wire.v1.gateway_pb2 import ListResultsRequest
+from edge_agent.wire.v1.gateway_pb2 import ListRequest
 from edge_agent.wire.v1.gateway_pb2_grpc import GatewayStub
 from edge_agent.wire.v1.releases_pb2 import WatchRequest
 from edge_agent.wire.v1.releases_pb2_grpc import ReleasesStub
@@ -19,7 +19,7 @@ from tests.fleet import RunningHub, batch_of, deliver, graded, inert_bundle
 def test_a_hub_survives_a_kill_and_a_restore(tmp_path):
     def read(cursor=""):
         with gateway.channel() as link:
-            return GatewayStub(link).ListResults(ListResultsRequest(cursor=cursor), timeout=20).records
+            return GatewayStub(link).ListResults(ListRequest(cursor=cursor), timeout=20).records
 
     with RunningHub(tmp_path / "hub") as hub:
         device, gateway = hub.new_member("north"), hub.new_member("north", role="gateway")
@@ -45,9 +45,10 @@ def test_a_hub_survives_a_kill_and_a_restore(tmp_path):
         assert deliver(device, batch_of(graded("c"))).epoch != epoch
         assert [record.result.scan_id for record in read(second.cursor)] == [first.result.scan_id, "c"]
         assert hub.release(inert_bundle()).number > lost.number
-        assert deliver(Identity(tmp_path / "late"), batch_of(graded("d"))).acknowledged
         with pytest.raises(DiascreenError, match="no record of this token"):
             enroll(token, tmp_path / "again")
+        assert deliver(Identity(tmp_path / "late"), batch_of(graded("d"))).acknowledged
+        hub.revoke(Identity(tmp_path / "late"))  # so the hub knows it again
     assert "Traceback" not in hub.log.read_text()
 
 

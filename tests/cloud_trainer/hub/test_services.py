@@ -1,29 +1,46 @@
 import random
-import time
 from datetime import timedelta
 
 import grpc
 import pytest
+from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from edge_agent.bundle import digest
 from edge_agent.bundle.signature import Release
 from edge_agent.wire.limits import MAX_BATCH_BYTES, MAX_BATCH_ITEMS
-from edge_agent.wire.v1.enrolment_pb2 import EnrollRequest
+from edge_agent.wire.v1.enrolment_pb2 import EnrollRequest, RenewRequest
 from edge_agent.wire.v1.enrolment_pb2_grpc import EnrolmentStub
-from edge_agent.wire.v1.gateway_pb2 import Filter, FollowRequest, ListResultsRequest
+from edge_agent.wire.v1.gateway_pb2 import (
+    AddReadsRequest,
+    CorrectRequest,
+    EraseRequest,
+    Filter,
+    FollowRequest,
+    ListRequest,
+)
 from edge_agent.wire.v1.gateway_pb2_grpc import GatewayStub
 from edge_agent.wire.v1.releases_pb2 import FetchRequest, WatchRequest
 from edge_agent.wire.v1.releases_pb2_grpc import ReleasesStub
+from edge_agent.wire.v1.uplink_pb2 import ListAmendedRequest
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkStub
-from tests.fleet import batch_of, deliver, graded, inert_bundle
+from tests.fleet import batch_of, deliver, eventually, graded, inert_bundle
 
 Code = grpc.StatusCode
 CALLS = {
     "Enroll": lambda link: EnrolmentStub(link).Enroll(EnrollRequest(), timeout=20),
+    "Renew": lambda link: EnrolmentStub(link).Renew(RenewRequest(), timeout=20),
+    "ListAmended": lambda link: UplinkStub(link).ListAmended(ListAmendedRequest(), timeout=20),
+    "ListVisits": lambda link: GatewayStub(link).ListVisits(ListRequest(), timeout=20),
+    "AddReads": lambda link: GatewayStub(link).AddReads(AddReadsRequest(), timeout=20),
+    "Correct": lambda link: GatewayStub(link).Correct(CorrectRequest(scan_id="a"), timeout=20),
+    "Erase": lambda link: GatewayStub(link).Erase(EraseRequest(site="another", patient_id="1"), timeout=20),
     "Deliver": lambda link: UplinkStub(link).Deliver(batch_of(graded("a")), timeout=20),
     "Watch": lambda link: next(ReleasesStub(link).Watch(WatchRequest(), timeout=20)),
     "Fetch": lambda link: next(ReleasesStub(link).Fetch(FetchRequest(digest=digest(b"head")), timeout=20)),
-    "ListResults": lambda link: GatewayStub(link).ListResults(ListResultsRequest(), timeout=20),
+    "ListResults": lambda link: GatewayStub(link).ListResults(ListRequest(), timeout=20),
     "Follow": lambda link: next(GatewayStub(link).Follow(FollowRequest(), timeout=20)),
 }
 
@@ -49,7 +66,7 @@ def fetch(device, part_digest, offset=0):
 
 def list_results(gateway, **request):
     with gateway.channel() as link:
-        return GatewayStub(link).ListResults(ListResultsRequest(**request), timeout=20)
+        return GatewayStub(link).ListResults(ListRequest(**request), timeout=20)
 
 
 @pytest.mark.parametrize("kind", ["no certificate", "foreign", "expired"])
@@ -62,16 +79,58 @@ def test_each_role_reaches_only_its_own_calls(hub, site, stranger):
     hub.release(inert_bundle(), site)
     denied = dict.fromkeys(CALLS, Code.PERMISSION_DENIED)
     assert codes(stranger("token")) == denied | {"Enroll": Code.INVALID_ARGUMENT}
-    assert codes(hub.new_member(site)) == denied | dict.fromkeys(["Deliver", "Watch", "Fetch"], Code.OK)
+    assert codes(hub.new_member(site)) == denied | dict.fromkeys(
+        ["Renew", "ListAmended", "Deliver", "Watch", "Fetch"], Code.OK
+    )
     gateway = hub.new_member(site, role="gateway")
-    assert codes(gateway) == denied | dict.fromkeys(["ListResults", "Follow"], Code.OK)
+    assert codes(gateway) == denied | dict.fromkeys(
+        ["Renew", "ListResults", "ListVisits", "Follow", "AddReads", "Correct"], Code.OK
+    )
 
 
 def test_a_certificate_that_expires_while_connected_stops_working(stranger):
-    with stranger("device", life=timedelta(seconds=3)).channel() as link:
+    with stranger("device", life=timedelta(seconds=5)).channel() as link:
         assert code_of(CALLS["Deliver"], link) == Code.OK
-        time.sleep(3)
-        assert code_of(CALLS["Deliver"], link) == Code.PERMISSION_DENIED
+        eventually(lambda: code_of(CALLS["Deliver"], link) == Code.PERMISSION_DENIED)
+
+
+@pytest.mark.parametrize("role", ["device", "gateway"])
+def test_revoking_ends_open_streams_and_refuses_every_call(hub, site, role):
+    member = hub.new_member(site, role=role)
+    with member.channel() as link:
+        if role == "device":
+            stream = ReleasesStub(link).Watch(WatchRequest(), timeout=30)
+        else:
+            stream = GatewayStub(link).Follow(FollowRequest(), timeout=30)
+        next(stream)
+        hub.revoke(member)
+        assert code_of(next, stream) == Code.PERMISSION_DENIED
+        assert {code_of(call, link) for call in CALLS.values()} == {Code.PERMISSION_DENIED}
+
+
+def test_a_client_with_no_proto_files_finds_the_api_and_its_health(hub, site):
+    with hub.new_member(site, role="gateway").channel() as link:
+        assert HealthStub(link).Check(HealthCheckRequest(), timeout=20).status == HealthCheckResponse.SERVING
+        described = ProtoReflectionDescriptorDatabase(link)
+        assert "diascreen.v1.Gateway" in described.get_services()
+        assert (
+            "ListVisits"
+            in DescriptorPool(described).FindServiceByName("diascreen.v1.Gateway").methods_by_name
+        )
+
+
+def test_a_device_learns_what_a_gateway_changed_of_its_own_scans_only(hub, site):
+    device, neighbour = hub.new_member(site), hub.new_member(site)
+    deliver(device, batch_of(graded("read"), graded("untouched"), graded("erased", patient_id="1")))
+    deliver(neighbour, batch_of(graded("other")))
+    hub.gateway(site).add_reads([("read", "severe", "x"), ("other", "severe", "x")])
+    hub.gateway(site).erase(site, "1")
+    with device.channel() as link:
+        records = CALLS["ListAmended"](link).records
+    assert [(r.result.scan_id, r.read.label, r.erased) for r in records] == [
+        ("read", "severe", False),
+        ("erased", "", True),
+    ]
 
 
 def test_the_certificate_not_the_message_says_which_site(hub, site):
@@ -106,7 +165,13 @@ def test_pages_follow_commit_order(hub, site):
 
 
 @pytest.mark.parametrize(
-    "asked", [{"cursor": "x"}, {"cursor": "a-" + "9" * 30}, {"filter": {"since": {"seconds": 2**60}}}]
+    "asked",
+    [
+        {"cursor": "x"},
+        {"cursor": "a-" + "9" * 30},
+        {"filter": {"since": {"seconds": 2**60}}},
+        {"filter": {"patient_id": "\0"}},
+    ],
 )
 def test_a_bad_query_is_an_invalid_argument(hub, site, asked):
     gateway = hub.new_member(site, role="gateway")

@@ -7,35 +7,12 @@ from contextlib import closing, contextmanager
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from typer.testing import CliRunner
 
-from edge_agent.cli.gateway import app
 from edge_agent.errors import DiascreenError
 from edge_agent.gateway import Gateway
-from tests.fleet import RunningHub, batch_of, deliver, eventually, graded, ungraded
-
-
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    with RunningHub(tmp_path_factory.mktemp("fleet") / "hub") as running:
-        yield running
-
-
-@pytest.fixture
-def device(hub, tmp_path):
-    """A device at a new site, whose gateway's home is `tmp_path`."""
-    assert run(tmp_path, "enroll", hub.invite(tmp_path.name, role="gateway")).exit_code == 0
-    return hub.new_member(tmp_path.name)
-
-
-def run(home, *arguments):
-    return CliRunner().invoke(app, [*arguments, "--home", str(home)])
-
-
-def rows(home, *flags):
-    outcome = run(home, "results", "--json", *flags)
-    assert outcome.exit_code == 0
-    return [json.loads(line) for line in outcome.stdout.splitlines()]
+from edge_agent.reads import Correction
+from tests.edge_agent.gateway.running import rows, run
+from tests.fleet import batch_of, deliver, eventually, graded, read_of, ungraded
 
 
 @contextmanager
@@ -59,7 +36,7 @@ def test_results_are_filtered(device, tmp_path):
     deliver(device, batch_of(graded("a", patient_id="007"), graded("b", 3, patient_id="7"), ungraded("c")))
     # Far from UTC, so that an offset that was dropped would show.
     between = datetime.now(timezone(timedelta(hours=9))).isoformat()
-    deliver(device, batch_of(graded("d")))
+    deliver(device, batch_of(graded("d", accession="A1", picked_for_review=True)))
 
     def found(*flags):
         return "".join(row["scan_id"] for row in rows(tmp_path, *flags))
@@ -68,7 +45,10 @@ def test_results_are_filtered(device, tmp_path):
     assert found("--patient", "007") == "a"
     assert found("--patient", "") == ""
     assert found("--needs-action") == "bc"
-    assert found("--since", between) == "d"
+    assert (found("--since", between), found("--until", between)) == ("d", "abc")
+    assert (found("--outcome", "retake"), found("--outcome", "routine", "--needs-action")) == ("c", "")
+    assert (found("--accession", "A1"), found("--task", "ecg"), found("--to-review")) == ("d", "", "d")
+    assert run(tmp_path, "results", "--task", "eye").exit_code == 2
     assert run(tmp_path, "results", "--since", "last week").exit_code == 2
     assert "not invited" in str(run(tmp_path, "results", "--site", "another").exception)
 
@@ -78,7 +58,7 @@ def test_an_ungraded_scan_never_looks_healthy(device, tmp_path):
     (row,) = rows(tmp_path)
     assert (row["outcome"], row["referable"], row["grade"]) == ("retake", None, None)
     assert "file" not in row
-    assert run(tmp_path, "results").stdout.splitlines()[1].split()[4:] == [
+    assert run(tmp_path, "results").stdout.splitlines()[1].split()[5:] == [
         "retake",
         "-",
         "-",
@@ -134,3 +114,121 @@ def test_a_home_that_cannot_be_used_says_why(device, tmp_path):
     (tmp_path / "follow.json").write_text("{")
     with pytest.raises(DiascreenError, match="damaged"):
         next(Gateway(tmp_path).follow())
+
+
+def test_visits_are_whole_and_follow_reads_and_corrections(device, tmp_path):
+    def visits(*flags):
+        found = rows(tmp_path, *flags, command="visits")
+        return {"".join(visit["scan_ids"]): visit["outcome"] for visit in found}
+
+    # One morning in Auckland, and two days in UTC.
+    morning = datetime(2026, 3, 1, 12, 50, tzinfo=timezone(timedelta(hours=13)))
+    deliver(
+        device,
+        batch_of(
+            graded("a", patient_id="1", eye="left", screened_at=morning, picked_for_review=True),
+            graded("c", patient_id="2", eye="left", screened_at=morning),
+            graded(
+                "b", patient_id="1", eye="right", screened_at=morning + timedelta(minutes=20), accession="A"
+            ),
+            graded("d", patient_id="typo", eye="right", screened_at=morning),
+        ),
+    )
+    assert visits() == {"ab": "routine", "c": "retake", "d": "retake"}
+    assert visits("--needs-action") == {"c": "retake", "d": "retake"}
+    assert (
+        visits("--to-review") == visits("--accession", "A") == visits("--patient", "1") == {"ab": "routine"}
+    )
+    Gateway(tmp_path).add_reads([("a", "other_disease", "x")])
+    assert run(tmp_path, "correct", "d", "--patient", "2").exit_code == 0
+    assert visits() == {"ab": "refer", "cd": "routine"}
+    assert visits("--to-review") == {}
+
+
+def test_visits_go_past_one_page_even_an_empty_one(device, tmp_path):
+    for start in (0, 300):
+        deliver(device, batch_of(*(graded(f"{n}", 4 * (n == 599)) for n in range(start, start + 300))))
+    assert len(list(Gateway(tmp_path).visits())) == 600
+    assert [visit.cases[0].result.scan_id for visit in Gateway(tmp_path).visits(outcome="urgent")] == ["599"]
+
+
+def test_a_follower_hears_of_a_missed_disease_a_correction_and_an_erasure(device, tmp_path):
+    gateway = Gateway(tmp_path)
+    deliver(device, batch_of(graded("a", patient_id="1")))
+    with closing(gateway.follow()) as changes:
+        assert next(changes).outcome == "routine"
+        deliver(device, batch_of(read_of("a", "proliferative")))
+        row = next(changes).to_json()
+        assert (row["outcome"], row["grade"], row["referable"]) == ("urgent", 4, True)
+        assert (row["second_read"]["reader"], row["model_finding"]["grade"]) == ("grader 1", 0)
+        gateway.correct("a", patient_id="2", author="clerk")
+        record = next(changes)
+        assert (record.result.patient_id, record.corrected_by, record.outcome) == ("2", "clerk", "urgent")
+        gateway.erase(device.site, "2")
+        assert next(changes).to_json().items() >= {"scan_id": "a", "erased": True}.items()
+
+
+def test_a_resent_read_does_not_undo_a_later_one(device, tmp_path):
+    batch = batch_of(graded("a"), read_of("a", "mild"))
+    deliver(device, batch)
+    Gateway(tmp_path).add_reads([("a", "ungradable", "x")])
+    deliver(device, batch)
+    (row,) = rows(tmp_path)
+    assert (row["status"], row["outcome"], row["referable"], row["label"]) == (
+        "ungradable",
+        "retake",
+        None,
+        None,
+    )
+
+
+def test_an_erased_patient_leaves_no_trace_and_does_not_come_back(hub, device, tmp_path):
+    def correction(scan_id, patient):
+        return Correction(scan_id=scan_id, patient_id=patient, accession=None, eye=None, author="x")
+
+    secret = "MRN-to-erase"
+    batch = batch_of(
+        graded("a", patient_id=secret, accession=secret, features=secret.encode()),
+        read_of("a", "mild", reader=secret),
+        graded("another's", patient_id=secret),
+        correction("another's", "2"),
+        correction("not yet sent", secret),
+    )
+    deliver(device, batch)
+    assert run(tmp_path, "erase", "--patient", secret).exit_code == 1  # nobody confirmed it
+    assert rows(tmp_path, "--patient", secret, "--yes", command="erase")[0]["erased_scans"] == 2
+    for _ in range(2):
+        assert not any(secret.encode() in file.read_bytes() for file in hub.home.glob("hub.db*"))
+        assert not deliver(device, batch).refused
+    deliver(device, batch_of(graded("not yet sent")))
+    assert [row["scan_id"] for row in rows(tmp_path)] == ["another's"]
+
+
+def test_a_gateway_changes_nothing_at_another_site(hub, device, tmp_path):
+    other, gateway = hub.new_member(f"{device.site}-2"), Gateway(tmp_path)
+    deliver(other, batch_of(graded("a", 3, patient_id="1")))
+    deliver(device, batch_of(read_of("a", "mild")))
+    assert "no such scan" in gateway.add_reads([("a", "mild", "x")])[0]
+    assert gateway.erase(device.site, "1") == 0
+    for attempt in (
+        lambda: gateway.add_reads([("a", "mild", "x")], other.site),
+        lambda: gateway.correct("a", patient_id="2"),
+        lambda: gateway.correct("a", patient_id="2", site=other.site),
+        lambda: gateway.erase(other.site, "1"),
+        lambda: list(gateway.visits(site=other.site)),
+    ):
+        with pytest.raises(DiascreenError, match=r"not invited|no such scan"):
+            attempt()
+    assert [(one.outcome, one.result.patient_id) for one in hub.gateway(other.site).results()] == [
+        ("refer", "1")
+    ]
+
+
+def test_a_scan_at_two_of_a_gateways_sites_needs_its_site(hub, device):
+    other = hub.new_member(f"{device.site}-2")
+    for sender in (device, other):
+        deliver(sender, batch_of(graded("a")))
+    gateway = Gateway(hub.new_member(device.site, other.site, role="gateway").folder.parent)
+    assert "--site" in gateway.add_reads([("a", "severe", "x")])[0]
+    assert not gateway.add_reads([("a", "severe", "x")], other.site)
+    assert [record.outcome for record in gateway.results()] == ["routine", "refer"]

@@ -1,15 +1,19 @@
 import socket
 import ssl
+import threading
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from cloud_trainer.hub import certificates, invites
+from cloud_trainer.hub import certificates, invites, members
+from cloud_trainer.hub.home import Hub
 from edge_agent.errors import DiascreenError
-from edge_agent.identity import Identity, enroll, tls
+from edge_agent.gateway import Gateway
+from edge_agent.identity import Identity, enroll, keep_renewed, tls
+from edge_agent.identity.renewal import renew
 from edge_agent.identity.token import Token
-from tests.fleet import RunningHub, batch_of, deliver
+from tests.fleet import RunningHub, batch_of, deliver, eventually, graded
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +56,67 @@ def test_a_mistake_costs_neither_the_token_nor_an_identity(hub, tmp_path):
         enroll(token, tmp_path / "new", "gateway")
     assert Identity(tmp_path / "old").name == enrolled.name
     assert enroll(token, tmp_path / "new").site == "south"
+
+
+def shorten(hub, member, days):
+    """Give it the certificate that it would have with so many days left."""
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        Hub(hub.home) as state,
+        state.database.writing() as connection,
+    ):
+        patch.setattr(members, "MEMBER_LIFE", timedelta(days=days))
+        pem = members.certify(
+            state, connection, members.find(connection, member.name), member.certificate.public_key()
+        )
+    (member.folder / "certificate.pem").write_bytes(pem)
+    return member.certificate
+
+
+def test_a_certificate_renews_by_itself_once_it_is_due(hub, tmp_path):
+    device, stop = hub.enrol(tmp_path, "north"), threading.Event()
+    old = shorten(hub, device, 10)
+    renewer = threading.Thread(target=keep_renewed, args=(tmp_path, stop))
+    renewer.start()
+    try:
+        new = eventually(lambda: device.certificate != old and device.certificate)
+    finally:
+        stop.set()
+        renewer.join(20)
+    assert new.not_valid_after_utc - old.not_valid_after_utc > timedelta(days=350)
+    renew(device)
+    assert device.certificate == new
+    assert deliver(device, batch_of()).epoch
+
+
+def test_a_gateway_renews_as_it_is_used(hub):
+    gateway = hub.new_member("north", role="gateway")
+    old = shorten(hub, gateway, 10)
+    list(Gateway(gateway.folder.parent).results())
+    assert gateway.certificate.not_valid_after_utc > old.not_valid_after_utc
+
+
+def test_a_device_that_was_off_past_its_expiry_enrols_again_as_itself(hub, tmp_path):
+    device = hub.enrol(tmp_path / "device", "late")
+    shorten(hub, device, -0.5)
+    with pytest.raises(DiascreenError, match="new token"):
+        device.check_dates()
+    token = hub.invite("late")
+    assert enroll(token, tmp_path / "device").name == device.name
+    device.check_dates()  # as the running agent holds it
+    deliver(device, batch_of(graded("queued")))
+    assert [result.device for result in hub.results("late")] == [device.name]
+    with pytest.raises(DiascreenError, match="has been used"):
+        enroll(token, tmp_path / "another")
+
+
+def test_a_new_token_brings_back_no_revoked_name_and_lends_none(hub, tmp_path):
+    revoked, victim, thief = (hub.enrol(tmp_path / name, "north") for name in "abc")
+    hub.revoke(revoked)
+    (thief.folder / "certificate.pem").write_bytes((victim.folder / "certificate.pem").read_bytes())
+    for member in (revoked, thief):
+        with pytest.raises(DiascreenError, match="revoked, or unknown by that key"):
+            enroll(hub.invite("north"), member.folder.parent)
 
 
 def test_every_cut_token_is_refused(hub):

@@ -1,0 +1,149 @@
+"""Drift: each window of a device's visits against that device's own past."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from cloud_trainer.hub.store import audit
+from cloud_trainer.hub.store.database import Database
+from cloud_trainer.hub.store.tables import ERASED, drift, members, results
+from edge_agent.decision import CLASSES
+
+log = logging.getLogger(__name__)
+
+WINDOW_VISITS = 20
+MOST_SCANS = 800
+"""In a window, and in the past that it is compared with."""
+FOLDS = 5
+FAMILIAR_SHARE = 0.9
+SHRINKAGE = 0.1
+SIGNIFICANCE = 0.0005
+
+Scans = Sequence[sa.Row[Any]]
+Flags = list[tuple[str, bool]]
+"""Each scan's visit, and whether the scan counts toward the share."""
+
+
+def check(database: Database) -> None:
+    """Judge every window that has filled since the last check. Replicas may do so at once."""
+    with database.reading() as connection:
+        devices = connection.scalars(sa.select(members.c.name).where(members.c.role == "device")).all()
+    for device in devices:
+        for task in CLASSES:
+            while _judge_next(database, device, task):
+                pass
+
+
+def acknowledge(database: Database, device: str) -> int:
+    """Clear the device's alerts, and say how many there were."""
+    standing = drift.update().where(drift.c.device == device, drift.c.alert, ~drift.c.acknowledged)
+    with database.writing() as connection:
+        if count := connection.execute(standing.values(acknowledged=True)).rowcount:
+            audit.note(connection, audit.OPERATOR, "acknowledge-drift", detail=device)
+    return count
+
+
+def compare(past: Scans, window: Scans) -> dict[str, tuple[float | None, float | None, bool]]:
+    """For each signal: the window's share, the past's, and whether the change is an alert."""
+    scans, model = (past, window), window[-1].model
+    ungradable = [[(s.visit, s.status != "ok") for s in part] for part in scans]
+    # Another head refers another share, which is no drift.
+    referable = [
+        [(s.visit, s.referable) for s in part if s.status == "ok" and s.model == model] for part in scans
+    ]
+    return {
+        "unfamiliar": _test(*_unfamiliar(past, window), "greater"),
+        "ungradable": _test(ungradable[0], ungradable[1], "greater"),
+        "referable": _test(referable[0], referable[1], "two-sided"),
+    }
+
+
+def _judge_next(database: Database, device: str, task: str) -> bool:
+    windows = sa.select(drift.c.first, drift.c.last).where(drift.c.device == device, drift.c.task == task)
+    latest = windows.distinct().order_by(drift.c.last.desc()).limit(3)
+    names = ("arrival", "received_at", "visit", "status", "referable", "model", "backbone_id", "features")
+    own = sa.select(*results.c[names]).where(results.c.device == device, results.c.task == task)
+    own, arrival = own.where(results.c.outcome != ERASED).limit(MOST_SCANS), results.c.arrival
+    with database.reading() as connection:
+        earlier = connection.execute(latest).all()
+        waiting = own.where(arrival > (earlier[0].last if earlier else 0)).order_by(arrival)
+        if not (window := _fill(connection.execute(waiting).all())):
+            return False
+        # A change late in the last window would otherwise be learnt as normal before it could show.
+        edge = earlier[0].first if len(earlier) > 1 else window[0].arrival
+        past = connection.execute(own.where(arrival < edge).order_by(arrival.desc())).all()
+    span = {"first": window[0].arrival, "last": window[-1].arrival, "ended_at": window[-1].received_at}
+    rows = [
+        {"device": device, "task": task, "signal": signal, "acknowledged": False, **span}
+        | {"share": share, "past_share": past_share, "alert": alert}
+        for signal, (share, past_share, alert) in compare(past, window).items()
+    ]
+    with database.writing() as connection:
+        if connection.execute(latest).all() == earlier:
+            connection.execute(drift.insert(), rows)
+            for row in rows:
+                if row["alert"]:
+                    log.warning("Drift on %s: %s", device, describe(row))
+    return True
+
+
+def describe(row: Any) -> str:
+    return (
+        f"{row['share']:.0%} of {row['task']} scans {row['signal']}, against {row['past_share']:.0%} before"
+    )
+
+
+def _fill(waiting: Scans) -> Scans:
+    visits: set[str] = set()
+    for count, scan in enumerate(waiting, 1):
+        visits.add(scan.visit)
+        if len(visits) == WINDOW_VISITS or count == MOST_SCANS:
+            return waiting[:count]
+    return []
+
+
+def _unfamiliar(past: Scans, window: Scans) -> tuple[Flags, Flags]:
+    """Scans that lie further from the device's past than nine in ten of that past do.
+
+    A result's own `unfamiliarity` will not serve: two cameras can be equally far from the training data.
+    """
+    graded = [[s for s in part if s.status == "ok" and s.features] for part in (past, window)]
+    if not graded[1]:
+        return [], []
+    kind = graded[1][-1].backbone_id, len(graded[1][-1].features)
+    old, new = ([s for s in part if (s.backbone_id, len(s.features)) == kind] for part in graded)
+    if len({scan.visit for scan in old}) < 2 * FOLDS:
+        return [], []
+    scans = old + new
+    features = np.nan_to_num(np.array([np.frombuffer(s.features, "<f2") for s in scans])).astype(float)
+    numbers = {visit: number for number, visit in enumerate(dict.fromkeys(s.visit for s in scans))}
+    fold, is_old = np.array([numbers[s.visit] % FOLDS for s in scans]), np.arange(len(scans)) < len(old)
+    distance = np.empty(len(scans))
+    for held in range(FOLDS):  # so that no scan, old or new, is measured from its own patient's
+        distance[fold == held] = _mahalanobis(features[is_old & (fold != held)], features[fold == held])
+    far = distance > np.quantile(distance[is_old], FAMILIAR_SHARE)
+    flags = [(scan.visit, bool(flag)) for scan, flag in zip(scans, far, strict=True)]
+    return flags[: len(old)], flags[len(old) :]
+
+
+def _mahalanobis(known: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
+    mean, spread = known.mean(0), known.std(0) + 1e-6
+    known, others = (known - mean) / spread, (others - mean) / spread
+    covariance = known.T @ known / len(known) + SHRINKAGE * np.eye(len(mean))
+    return np.asarray(np.sum(others * np.linalg.solve(covariance, others.T).T, axis=1))
+
+
+def _test(past: Flags, window: Flags, alternative: str) -> tuple[float | None, float | None, bool]:
+    """Fisher's exact test. One patient's scans are alike, so a visit counts as one observation."""
+    from scipy.stats import fisher_exact  # a second to import, which most hub commands need not pay
+
+    shares = [sum(flag for _, flag in part) / len(part) if part else None for part in (window, past)]
+    table = []
+    for share, part in zip(shares, (window, past), strict=True):
+        visits = len({visit for visit, _ in part})
+        table.append([count := round((share or 0) * visits), visits - count])
+    return shares[0], shares[1], bool(fisher_exact(table, alternative).pvalue < SIGNIFICANCE)

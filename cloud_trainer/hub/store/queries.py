@@ -1,0 +1,133 @@
+"""Pages of results and visits, in the order of their last change."""
+
+from collections.abc import Sequence
+from datetime import timezone
+from typing import Any
+
+import sqlalchemy as sa
+
+from cloud_trainer.hub.store.tables import ERASED, hub, results
+from edge_agent.errors import DiascreenError
+from edge_agent.visits import Visit
+from edge_agent.wire.limits import MAX_PAGE_BYTES, MAX_PAGE_RESULTS, check_text
+from edge_agent.wire.reads import case_from_proto
+from edge_agent.wire.results import OUTCOMES, outcome_to_proto
+from edge_agent.wire.v1 import gateway_pb2 as pb
+
+Condition = sa.ColumnElement[bool]
+
+
+def results_page(connection: sa.Connection, sites: Sequence[str], request: pb.ListRequest) -> pb.ResultPage:
+    wanted = request.filter
+    conditions = [
+        *_of_whole_visit(sites, wanted),
+        *_of_one_scan(wanted),
+        results.c.outcome.in_(_outcomes(wanted)),
+    ]
+    return _records(_Walk(connection, conditions, request.cursor, request.page_size))
+
+
+def changes_page(connection: sa.Connection, sites: Sequence[str], request: pb.FollowRequest) -> pb.ResultPage:
+    return _records(_Walk(connection, [results.c.site.in_(sites), *_equal(request, "task")], request.cursor))
+
+
+def amended_page(connection: sa.Connection, site: str, device: str, cursor: str) -> pb.ResultPage:
+    """The device's own scans that were read, corrected or erased."""
+    amended = results.c.read_label.is_not(None) | results.c.corrected_by.is_not(None)
+    conditions = [results.c.site == site, results.c.device == device, amended | (results.c.outcome == ERASED)]
+    return _records(_Walk(connection, conditions, cursor))
+
+
+def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.ListRequest) -> pb.VisitPage:
+    """A visit stands in the order where its last changed scan does."""
+    wanted, later = request.filter, results.alias()
+    is_last = ~sa.exists().where(later.c.visit == results.c.visit, later.c.position > results.c.position)
+    conditions = [*_of_whole_visit(sites, wanted), results.c.outcome != ERASED, is_last]
+    for condition in _of_one_scan(wanted):
+        matching = sa.select(results.c.visit).where(results.c.site.in_(sites), condition).correlate(None)
+        conditions.append(results.c.visit.in_(matching))
+    walk = _Walk(connection, conditions, request.cursor, request.page_size)
+
+    groups: dict[str, list[pb.Record]] = {row.visit: [] for row in walk.rows}
+    scans = sa.select(results.c.visit, results.c.record).where(results.c.visit.in_(groups))
+    for row in connection.execute(scans.order_by(results.c.arrival)):
+        groups[row.visit].append(pb.Record.FromString(row.record))
+    page, outcomes, size = pb.VisitPage(more=walk.more, cursor=walk.end), _outcomes(wanted), 0
+    for row in walk.rows:
+        visit = Visit(tuple(map(case_from_proto, groups[row.visit])))
+        if visit.cases and visit.outcome in outcomes:  # it has none if it was erased a moment ago
+            outcome = outcome_to_proto(visit.outcome)
+            size += page.visits.add(
+                outcome=outcome, reason=visit.reason, records=groups[row.visit]
+            ).ByteSize()
+        if size > MAX_PAGE_BYTES:
+            page.more, page.cursor = True, walk.cursor(row)
+            break
+    return page
+
+
+class _Walk:
+    """The next rows that match after a cursor."""
+
+    def __init__(
+        self, connection: sa.Connection, conditions: Sequence[Condition], cursor: str, size: int = 0
+    ) -> None:
+        size = min(size or MAX_PAGE_RESULTS, MAX_PAGE_RESULTS)
+        # Writers take turns, so all that is numbered up to `last` is committed, and visible from here on.
+        self._epoch, last = connection.execute(sa.select(hub.c.epoch, hub.c.last_position)).one()
+        query = sa.select(results.c.position, results.c.visit, results.c.record).where(*conditions)
+        query = query.where(results.c.position > self._position(cursor), results.c.position <= last)
+        rows = connection.execute(query.order_by(results.c.position).limit(size + 1)).all()
+        self.rows, self.more = rows[:size], len(rows) > size
+        self.end = self.cursor(self.rows[-1]) if self.more else f"{self._epoch}-{last}"
+
+    def cursor(self, row: sa.Row[Any]) -> str:
+        return f"{self._epoch}-{row.position}"
+
+    def _position(self, cursor: str) -> int:
+        epoch, _, position = cursor.partition("-")
+        if cursor and not (position.isdecimal() and len(position) < 19):
+            raise DiascreenError("The cursor is not one that a hub gave.")
+        return int(position) if epoch == self._epoch else 0
+
+
+def _records(walk: _Walk) -> pb.ResultPage:
+    page, size = pb.ResultPage(more=walk.more, cursor=walk.end), 0
+    for row in walk.rows:
+        page.records.add(cursor=walk.cursor(row)).MergeFromString(row.record)
+        if (size := size + len(row.record)) > MAX_PAGE_BYTES:
+            page.more, page.cursor = True, walk.cursor(row)
+            break
+    return page
+
+
+def _of_whole_visit(sites: Sequence[str], wanted: pb.Filter) -> list[Condition]:
+    conditions = [results.c.site.in_(sites), *_equal(wanted, "patient_id", "task")]
+    try:
+        if wanted.HasField("since"):
+            conditions.append(results.c.changed_at >= wanted.since.ToDatetime(timezone.utc))
+        if wanted.HasField("until"):
+            conditions.append(results.c.changed_at < wanted.until.ToDatetime(timezone.utc))
+    except ValueError as error:
+        raise DiascreenError("`since` or `until` is not a valid time.") from error
+    return conditions
+
+
+def _of_one_scan(wanted: pb.Filter) -> list[Condition]:
+    unread = sa.and_(results.c.picked_for_review, results.c.read_label.is_(None))
+    return _equal(wanted, "accession") + [unread] * wanted.to_review
+
+
+def _outcomes(wanted: pb.Filter) -> list[str]:
+    asked = [outcome for number, outcome in OUTCOMES.items() if wanted.outcome in (0, number)]
+    return [outcome for outcome in asked if outcome != "routine" or not wanted.needs_action]
+
+
+def _equal(wanted: Any, *names: str) -> list[Condition]:
+    given = {name: getattr(wanted, name) for name in names if wanted.HasField(name)}
+    try:
+        for name, text in given.items():
+            check_text(name, text)
+    except ValueError as error:
+        raise DiascreenError(f"The filter's {error}.") from error
+    return [results.c[name] == text for name, text in given.items()]
