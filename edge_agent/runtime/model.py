@@ -23,7 +23,7 @@ class Model:
         if runtime not in RUNTIMES:
             raise DiascreenError(f"There is no runtime {runtime!r}. Choose from: {', '.join(RUNTIMES)}.")
         try:
-            test = dict(np.load(io.BytesIO(bundle.parts[SELF_TEST]), allow_pickle=False))
+            test = self_test_of(bundle)
             self._head = OnnxGraph(bundle.parts[HEAD], threads=1)
             probabilities = self.probabilities(test["head_features"].astype(np.float32))
             require_agreement("head fails its self-test", probabilities, test["probabilities"])
@@ -53,6 +53,10 @@ class Model:
         slope = self._head.run(features + steps, "log_odds") - self._head.run(features - steps, "log_odds")
         cells = self._backbone.run(prepared[None], "feature_map")[0]
         return np.tensordot(slope[:, 0] / (2 * step), cells, axes=1)
+
+
+def self_test_of(bundle: Bundle) -> dict[str, Floats]:
+    return dict(np.load(io.BytesIO(bundle.parts[SELF_TEST]), allow_pickle=False))
 
 
 def prove(test: dict[str, Floats], backbone: Graph) -> None:

@@ -8,19 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import openjpeg
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, FileMetaDataset, uid
-from pydicom.encaps import generate_frames
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder
 
 from edge_agent.errors import DiascreenError, Rejected
 from edge_agent.result import Eye, Subject
+from edge_agent.scans.dicom_frames import vetted
 from edge_agent.scans.finding import MAX_FILE_BYTES
-from edge_agent.scans.jpeg_stream import Stream
 from edge_agent.scans.pixels import check_pixels
 from edge_agent.wire.limits import check_text
 
@@ -46,6 +45,8 @@ _PLUGINS = {
 TRANSFER_SYNTAXES = tuple(syntax for syntax in _PLUGINS if syntax != uid.JPEGExtended12Bit)
 """What to offer a sender, lossless first. JPEG Extended is left out, as only its 8-bit form can be read."""
 
+_IMAGE_GROUP = 0x0028
+_INFLATED_AT_ONCE = 4096
 _MOST_READS = 300_000  # about 100,000 tags
 _EYES: dict[str, Eye] = {"L": "left", "R": "right"}
 
@@ -112,21 +113,13 @@ def count_frames(dataset: Dataset) -> int:
 
 
 def compressed_frames(dataset: Dataset) -> list[bytes]:
-    """Each frame's bytes. A decoder believes a frame's own header, so that must agree with the tags."""
+    """Each frame's bytes, once they are known to be safe to decode."""
     with rejecting_damage():
-        syntax, count = dataset.file_meta.TransferSyntaxUID, count_frames(dataset)
+        count = count_frames(dataset)
         frames = list(generate_frames(dataset.PixelData, number_of_frames=count))
         if len(frames) != count:
             raise ValueError("the number of frames is not as stated")
-        for frame in frames if syntax != uid.RLELossless else ():
-            if syntax in uid.JPEG2000TransferSyntaxes:
-                header = openjpeg.get_parameters(frame)
-                shape = header["rows"], header["columns"], header["samples_per_pixel"]
-            else:
-                shape = Stream.parse(frame).shape
-            if shape != (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel):
-                raise ValueError("a frame's size is not as stated")
-        return frames
+        return [vetted(frame, dataset) for frame in frames]
 
 
 def read_frames(dataset: Dataset) -> tuple[NDArray[Any], str]:
@@ -135,10 +128,11 @@ def read_frames(dataset: Dataset) -> tuple[NDArray[Any], str]:
         syntax = dataset.file_meta.TransferSyntaxUID
         count_frames(dataset)
         if syntax.is_encapsulated:
-            compressed_frames(dataset)
+            frames, dataset = compressed_frames(dataset), dataset.group_dataset(_IMAGE_GROUP)
+            dataset.PixelData = encapsulate(frames)
         values, found = get_decoder(syntax).as_array(dataset, raw=True, decoding_plugin=_PLUGINS[syntax])
-        frames = values if int(found["number_of_frames"]) > 1 else values[None]
-        return frames, str(found["photometric_interpretation"])
+        several = int(found["number_of_frames"]) > 1
+        return values if several else values[None], str(found["photometric_interpretation"])
 
 
 def _text(dataset: Dataset, keyword: str) -> str | None:
@@ -152,13 +146,15 @@ def _text(dataset: Dataset, keyword: str) -> str | None:
 
 
 def _inflate(deflated: bytes) -> bytes:
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    content = inflater.decompress(deflated, MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise Rejected(f"The DICOM file unpacks to over {MAX_FILE_BYTES >> 20} MB. Export it smaller.")
-    if not inflater.eof:
-        raise EOFError
-    return content
+    """Measured first, a little at a time, so that a bomb takes no memory."""
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    for start in range(0, len(deflated), _INFLATED_AT_ONCE):
+        size += len(inflater.decompress(deflated[start : start + _INFLATED_AT_ONCE]))
+        if size > MAX_FILE_BYTES:
+            raise Rejected(f"The DICOM file unpacks to over {MAX_FILE_BYTES >> 20} MB. Export it smaller.")
+        if inflater.eof:
+            break
+    return zlib.decompress(deflated, -zlib.MAX_WBITS, size)
 
 
 class _Rationed(io.BytesIO):

@@ -8,7 +8,8 @@ from edge_agent.scans.pixels import check_pixels
 
 _SOI, _EOI = b"\xff\xd8", b"\xff\xd9"
 _SOS, _DHT, _JPEG_LS, _JFIF, _ADOBE = 0xDA, 0xC4, 0xF7, 0xE0, 0xEE
-_SEQUENTIAL = (0xC0, 0xC1)
+_SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
+_EMPTY_BLOCKS = 0x10
 _FRAMES = {*range(0xC0, 0xD0), _JPEG_LS} - {_DHT, 0xC8, 0xCC}
 _NOTES = {*range(0xE0, 0xF0), 0xFE} - {_JFIF, _ADOBE}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")  # restart markers are part of a scan
@@ -74,31 +75,54 @@ class Stream:
     def ending_in(self, scan: bytes) -> "Stream":
         return Stream((*self.segments[:-1], replace(self.segments[-1], scan=scan)))
 
+    def unmarked(self) -> "Stream":
+        """Without the segments that name its colour space."""
+        return Stream(tuple(segment for segment in self.segments if segment.marker not in (_JFIF, _ADOBE)))
+
     def presumed_rgb(self) -> "Stream":
         """Marked as holding RGB and not YCbCr. Any mark of its own still prevails."""
         return Stream((Segment(_ADOBE, b"Adobe\0\x64\0\0\0\0\0"), *self.segments))
 
-    def has_hole(self) -> bool:
-        """Whether a scan holds a run of zeros that no picture gives.
+    def as_8_bit_lossless(self) -> "Stream":
+        """A lossless stream's codes do not depend on its depth or colours, so this is whole if it is."""
+        frame = self.frame
+        segments = (replace(s, body=b"\x08" + s.body[1:]) if s is frame else s for s in self.segments)
+        return Stream(tuple(segments)).unmarked().presumed_rgb()
 
-        Zero bits repeat each Huffman table's first code. Where that ends a block, they are a flat area, such
-        as a fundus photo's border. Otherwise they are block after block with all 63 frequencies alike.
+    def first_scan(self) -> "Stream":
+        return Stream(self.segments[: [segment.marker for segment in self.segments].index(_SOS) + 1])
+
+    def has_hole(self) -> bool:
+        """Whether a scan is missing, or holds a run of zeros that no picture gives.
+
+        Zero bits repeat each Huffman table's first code. Where that says "nothing here", they are a flat
+        area, such as a fundus photo's border. Otherwise they are one value over and over, block after block.
         """
-        ends_block: dict[int, bool] = {}
-        for segment in self.segments if self.frame.marker in _SEQUENTIAL else ():
+        if self.frame.marker not in (*_SEQUENTIAL, _PROGRESSIVE):
+            return False
+        flat: dict[int, bool] = {}
+        finished = 0
+        for segment in self.segments:
             body = segment.body
             while segment.marker == _DHT and len(body) > 17:
-                ends_block[body[0]] = body[17] == 0
-                body = body[17 + sum(body[1:17]) :]
-            if _HOLE in segment.scan:
-                tables = (0x10 | choice & 0x0F for choice in body[2 : 2 * body[0] + 1 : 2])
-                if not all(ends_block.get(table) for table in tables):
-                    return True
-        return False
+                end = 17 + sum(body[1:17])
+                # An encoder with a code for a run of empty blocks would have used that.
+                flat[body[0]] = body[17] == 0 and _EMPTY_BLOCKS not in body[17:end]
+                body = body[end:]
+            if segment.marker != _SOS:
+                continue
+            first, last, bits = body[-3:] if self.frame.marker == _PROGRESSIVE else (0, 63, 0)
+            finished += 0 if bits & 0x0F else body[0] * (last - first + 1)
+            tables = (0x10 | choice & 0x0F if last else choice >> 4 for choice in body[2:-3:2])
+            uncoded = last == 0 and bits >> 4  # a further bit of each block's mean
+            if not uncoded and _HOLE in segment.scan and not all(flat.get(table) for table in tables):
+                return True
+        return finished < 64 * self.shape[2]
 
     def _checked(self) -> "Stream":
         markers = [segment.marker for segment in self.segments]
         if sum(marker in _FRAMES for marker in markers) != 1 or not 0 < markers.count(_SOS) <= _MOST_SCANS:
             raise ValueError("its frame or scans are missing or repeated")
         check_pixels(self.shape[0] * self.shape[1])
-        return Stream(self.segments[: len(markers) - markers[::-1].index(_SOS)])
+        stream = Stream(self.segments[: len(markers) - markers[::-1].index(_SOS)])
+        return stream.ending_in(stream.last_scan.rstrip(b"\xff"))  # fill bytes

@@ -17,7 +17,8 @@ _POOLING = {"Reshape", "Flatten", "TopK", "ReduceSum", "ReduceMean", "GlobalAver
 
 def derive(graph: bytes, precision: str) -> bytes:
     """`graph` for one item at a time, in "fp32" or "fp16". Its input and outputs stay FP32."""
-    model = _fold(graph)
+    # The first pass turns each CastLike into a Cast, too late to fold what follows from it.
+    model = _fold(_fold(graph).SerializeToString())
     if precision == "fp16":
         _halve(model.graph)
     return bytes(model.SerializeToString())
@@ -38,9 +39,6 @@ def _fold(graph: bytes) -> onnx.ModelProto:
     model.ClearField("opset_import")
     model.opset_import.extend(standard)
     model.graph.ClearField("value_info")
-    for node in model.graph.node:
-        if node.op_type == "Reshape":  # no dimension is zero, and early TensorRT 10 lacks `allowzero`
-            node.ClearField("attribute")
     return model
 
 

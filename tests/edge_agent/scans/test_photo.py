@@ -1,18 +1,15 @@
 import io
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from cloud_trainer.demo.synthetic import paint
 from edge_agent.errors import Rejected
 from edge_agent.scans import find_scans
 from edge_agent.scans.photo import read_photo
-
-JPEG = paint(2, 0)
-HALF = len(JPEG) // 2
 
 
 def saved(image, kind, **options):
@@ -61,18 +58,51 @@ def test_a_large_jpeg_is_decoded_at_a_reduced_size(fundus):
     assert (pixels.shape, reduction) == ((501, 751, 3), 4)
 
 
-@pytest.mark.parametrize(
-    "damaged",
-    [JPEG[:HALF], JPEG[:HALF] + bytes(HALF), JPEG[:HALF] + bytes(4096) + JPEG[HALF + 4096 :]],
-    ids=["cut", "zero tail", "hole"],
-)
-def test_a_damaged_jpeg_is_rejected(damaged):
-    with pytest.raises(Rejected, match="cut short or damaged"):
-        read_photo(damaged, 448)
+@pytest.mark.parametrize("kind", [".png", ".tiff"])
+@pytest.mark.parametrize("factor", [1, 4, 16, 64, 256, 257])
+def test_deep_samples_give_the_same_picture(fundus, kind, factor):
+    deep = fundus.astype(np.uint16) * factor
+    opaque = np.dstack([deep[..., ::-1], np.full_like(deep[..., 0], 255 * factor)])
+    for stored, expected in [
+        (deep[..., ::-1], fundus),
+        (opaque, fundus),
+        (deep[..., 0], fundus[..., [0] * 3]),
+    ]:
+        np.testing.assert_array_equal(read_photo(cv2.imencode(kind, stored)[1].tobytes(), 512)[0], expected)
 
 
-def test_padding_after_the_end_changes_nothing():
-    np.testing.assert_array_equal(read_photo(JPEG + bytes(999), 448)[0], read_photo(JPEG, 448)[0])
+def test_a_dark_16_bit_photo_is_not_brightened(fundus):
+    dark = fundus // 20
+    content = cv2.imencode(".png", dark[..., ::-1].astype(np.uint16) * 257)[1].tobytes()
+    np.testing.assert_array_equal(read_photo(content, 512)[0], dark)
+
+
+@pytest.mark.parametrize("orientation", [3, 6, 7])
+def test_a_16_bit_tiff_is_turned_once(fundus, orientation):
+    file, turned, part = io.BytesIO(), [(0x0112, "H", 1, orientation)], fundus[100:200, 200:350]
+    pytest.importorskip("tifffile").imwrite(file, part.astype(np.uint16) * 257, extratags=turned)
+    shallow = saved(Image.fromarray(part), "TIFF", tiffinfo={0x0112: orientation})
+    np.testing.assert_array_equal(read_photo(file.getvalue(), 512)[0], read_photo(shallow, 512)[0])
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP", "MPO"])
+def test_a_file_of_two_photos_is_rejected(fundus, kind):
+    other = Image.fromarray(fundus[::-1])
+    with pytest.raises(Rejected, match="several pictures"):
+        read_photo(saved(Image.fromarray(fundus), kind, save_all=True, append_images=[other]), 512)
+
+
+@pytest.mark.parametrize(("kind", "alone"), [("TIFF", "TIFF"), ("MPO", "JPEG")])
+def test_a_preview_is_not_a_second_photo(fundus, kind, alone):
+    image = Image.fromarray(fundus)
+    content = saved(image, kind, save_all=True, append_images=[image.reduce(4)])
+    np.testing.assert_array_equal(read_photo(content, 512)[0], read_photo(saved(image, alone), 512)[0])
+
+
+def test_a_png_with_a_hole_is_rejected(fundus):
+    content = saved(Image.fromarray(fundus), "PNG", compress_level=0)
+    with pytest.raises(Rejected, match="damaged"):
+        read_photo(content[:9000] + bytes(512) + content[9512:], 512)
 
 
 def test_too_many_pixels_are_refused():
