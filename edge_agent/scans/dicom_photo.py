@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 from pydicom import uid
-from pydicom.pixels import apply_color_lut
+from pydicom.pixels.processing import apply_color_lut
 
 from edge_agent.errors import Rejected
 from edge_agent.scans.dicom import (

@@ -88,9 +88,10 @@ def _jpeg_orientation(content: bytes) -> tuple[bool, int]:
 
 def _has_second_photo(image: MpoImagePlugin.MpoImageFile) -> bool:
     """A further picture that is as large as the first, and is neither a preview nor a copy of it."""
-    size = image.size
+    size, listing = image.size, image.mpinfo
+    assert listing is not None
     with suppress(OSError, ValueError, SyntaxError):  # editors drop the further pictures, and keep their list
-        for number, entry in enumerate(image.mpinfo[0xB002][1:_MOST_PREVIEWS], start=1):
+        for number, entry in enumerate(listing[0xB002][1:_MOST_PREVIEWS], start=1):
             image.seek(number)
             if image.size == size and "Thumbnail" not in entry["Attribute"]["MPType"]:
                 other = hash(image.tobytes())
