@@ -20,9 +20,11 @@ def shares(cells: Tensor) -> Tensor:
     A few small lesions vanish in a mean over the whole retina; the peaks keep them.
     """
     flat = cells.flatten(2)
-    least = flat.topk(min(_PEAKS, flat.shape[2])).values[..., -1:]
-    peaks = (flat >= least).to(flat.dtype)
-    both = torch.cat([flat / flat.shape[2], flat * peaks / peaks.sum(2, keepdim=True)], dim=1)
+    count = min(_PEAKS, flat.shape[2])
+    strongest, places = flat.topk(count)
+    both = torch.cat(
+        [flat / flat.shape[2], torch.zeros_like(flat).scatter(2, places, strongest / count)], dim=1
+    )
     return torch.unflatten(both, 2, cells.shape[2:])
 
 

@@ -17,8 +17,7 @@ _POOLING = {"Reshape", "Flatten", "TopK", "ReduceSum", "ReduceMean", "GlobalAver
 
 def derive(graph: bytes, precision: str) -> bytes:
     """`graph` for one item at a time, in "fp32" or "fp16". Its input and outputs stay FP32."""
-    # The first pass turns each CastLike into a Cast, too late to fold what follows from it.
-    model = _fold(_fold(graph).SerializeToString())
+    model = _fold(graph)
     if precision == "fp16":
         _halve(model.graph)
     return bytes(model.SerializeToString())
