@@ -19,7 +19,7 @@ from edge_agent.scans import is_dicom, read_scan
 from edge_agent.screener import Screener
 from edge_agent.settings import AgentSettings
 from edge_agent.store import FileVersion, Store
-from edge_agent.tasks import Prepared, Task
+from edge_agent.tasks.task import Readable, Task
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +122,7 @@ class _SandboxedTask:
         self._task = task
         self._sandbox = sandbox
 
-    def prepare(self, *arguments: object) -> Prepared:
+    def prepare(self, *arguments: object) -> Readable:
         return self._sandbox.call(self._task.prepare, *arguments)
 
     def __getattr__(self, name: str) -> Any:

@@ -36,7 +36,7 @@ class Sandbox:
         with self._lock:
             for _ in range(TRIES):
                 pipe = self._pipe()
-                with suppress(EOFError, OSError):
+                with suppress(EOFError, OSError, MemoryError):
                     pipe.send((function, arguments))
                     if pipe.poll(CALL_SECONDS):
                         answer: T | DiascreenError = pipe.recv()
@@ -45,7 +45,7 @@ class Sandbox:
                         return answer
                 log.warning("The decoder crashed or hung, and is started again.")
                 self._end()
-        raise Rejected("The file crashes or stalls the program that opens it. Export it again, as a JPEG.")
+        raise Rejected("The file crashes, stalls or overloads its decoder. Export it again, as a JPEG.")
 
     def start(self) -> None:
         """Spares the first scan the wait."""
@@ -92,7 +92,11 @@ def _serve(pipe: Connection) -> None:
     with suppress(EOFError, OSError):  # the agent has gone
         pipe.send(True)
         while True:
-            pipe.send(_answer(*pipe.recv()))
+            call = pipe.recv()
+            signal.alarm(2 * CALL_SECONDS)  # ends a hang even if the agent has been killed
+            pipe.send(_answer(*call))
+            signal.alarm(0)
+            del call  # it may hold 200 MB
 
 
 def _answer(function: Callable[..., object], arguments: tuple[object, ...]) -> object:

@@ -11,8 +11,8 @@ OUTCOMES: dict[Outcome, str] = {
     "retake": "Retake",
 }
 ACTIONS: dict[Outcome, str] = {
-    "urgent": "Refer to a specialist urgently.",
-    "refer": "Refer to a specialist.",
+    "urgent": "A specialist must see this patient without delay.",
+    "refer": "A specialist should see this patient.",
     "routine": "No referral. Screen again at the usual interval.",
     "retake": "No result. Take the scan again.",
 }

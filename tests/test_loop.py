@@ -5,14 +5,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
 from edge_agent.bundle import Bundle
 from tests.edge_agent.agents import Agent
-from tests.fleet import RunningHub
+from tests.fleet import RunningHub, eventually
 
 PROGRAMS = Path(sys.executable).parent
 
@@ -25,6 +27,11 @@ def rows(program, name, home):
     done = command(program, name, "--home", home, "--json")
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def post(site, path, **form):
+    request = urllib.request.Request(site + path, urlencode(form).encode(), {"Origin": site})
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60).close()
 
 
 @pytest.fixture
@@ -88,6 +95,26 @@ def test_each_result_reaches_the_gateway_exactly_once(loop, bundle_file, photo_f
         for row in map(by_name.get, ("cut", "empty", "text")):
             assert (row["status"], row["outcome"], row["referable"]) == ("rejected", "retake", None)
             assert row["reason"]
+
+    # A second read and a corrected patient go up, and the hub learns how each device stands.
+    for agent in agents:
+        scan_id = next(
+            case.result.scan_id for case in agent.cases() if case.result.patient_id == "secret-live"
+        )
+        post(agent.status().page, f"/scans/{scan_id}/read", label="other_disease", reader="grader")
+        post(agent.status().page, f"/scans/{scan_id}/patient", patient_id="secret-moved", eye="left")
+    for agent in agents:
+        agent.reaches(pending=0, acknowledged=9)
+    amended = [row for row in rows("hospital-gateway", "results", gateway) if row["second_read"]]
+    assert [(row["patient_id"], row["outcome"], row["second_read"]["reader"]) for row in amended] == [
+        ("secret-moved", "refer", "grader")
+    ] * 2
+
+    def reported():
+        devices = [row for row in rows("cloud-trainer", "fleet", hub.home) if row["models"]]
+        return [(row["pending"], row["models"]["retina"]["model"]) for row in devices]
+
+    eventually(lambda: reported() == [(0, released.id)] * 2, 90)
 
     second = command("edge-agent", "run", "--home", agents[0].home)
     assert (second.returncode, "already runs" in second.stderr) == (1, True)

@@ -108,7 +108,7 @@ def login(
     remove: Annotated[bool, typer.Option("--remove", help="Remove the login.")] = False,
     home: Home = HOME,
 ) -> None:
-    """Add a login, or change its password. With a login, the operator's page opens to the network over TLS."""
+    """Add a login, or change its password. A login opens the operator's page to the network over TLS."""
     from edge_agent.web.operator.access import certificate_file, logins_of
     from edge_agent.web.serving import ensure_certificate
 

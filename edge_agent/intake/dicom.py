@@ -68,7 +68,7 @@ class DicomListener:
         assert isinstance(server, _Server)
         self._server = server
         server.callers = callers or [Caller.parse("127.0.0.0/8")]
-        self.address = f"{address[0]}:{server.socket.getsockname()[1]}"
+        self.address = f"{address[0]}:{server.server_address[1]}"
 
     def run(self, stop: Event) -> None:
         Thread(target=self._server.serve_forever, name="dicom").start()
@@ -91,7 +91,9 @@ class DicomListener:
 
     def _store(self, event: evt.Event) -> Dataset:
         try:
-            result = self._desk.commit(self._desk.screen(event.encoded_dataset(), Subject()))
+            with event.request.DataSet:  # type: ignore[union-attr]  # closing it frees a second copy
+                content = event.encoded_dataset()
+            result = self._desk.commit(self._desk.screen(content, Subject()))
         except Exception as error:  # pynetdicom would swallow it, and call the scan unreadable
             cause = str(error) if isinstance(error, DiascreenError) else f"{type(error).__name__}."
             log.error("A DICOM scan was not taken, so its sender must try again: %s", cause)
@@ -120,6 +122,7 @@ class _Ration:
         link.socket.settimeout(IDLE_SECONDS)
         link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._receive, link.recv = link.recv, self._rationed
+        self._association = event.assoc
         self._received = 0
         event.assoc.bind(evt.EVT_DIMSE_SENT, self._answered)
 
@@ -127,6 +130,7 @@ class _Ration:
         self._received += size
         if size > MAX_PDU_BYTES or self._received > MAX_FILE_BYTES + MAX_PDU_BYTES:
             log.warning("Dropped a DICOM sender that passed the limit of %d MB.", MAX_FILE_BYTES >> 20)
+            self._association.dimse.message = None  # or it would stay until the garbage is collected
             raise OSError("too large")
         return self._receive(size)
 

@@ -94,16 +94,16 @@ class WatchedFolder:
             return
         path = Path(turn.file.path)
         subject = self._pattern.subject(path.relative_to(self._root)) if self._pattern else Subject()
-        scan = self._desk.screen(path, subject)
-        if not self._unchanged(turn.file):
-            return
-        if scan.result.status == "rejected" and not turn.last_chance:
-            heapq.heappush(self._waiting, Turn(time.monotonic() + self._patience, turn.file, True))
-            return
         try:
+            scan = self._desk.screen(path, subject)
+            if not self._unchanged(turn.file):
+                return
+            if scan.result.status == "rejected" and not turn.last_chance:
+                heapq.heappush(self._waiting, Turn(time.monotonic() + self._patience, turn.file, True))
+                return
             self._desk.commit(scan, turn.file)
-        except StoreError as error:
-            log.error("%s The scan will be tried again.", error)
+        except (StoreError, MemoryError) as error:
+            log.error("%s The scan will be tried again.", str(error) or "Memory is short.")
             heapq.heappush(self._waiting, turn._replace(due=time.monotonic() + RETRY_SECONDS))
             return
         if self._pattern and subject == Subject() and not scan.result.patient_id:

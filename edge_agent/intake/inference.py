@@ -52,10 +52,11 @@ class InferenceService(GRPCInferenceServiceServicer):
         model = self._require(request.model_name, request.model_version, context)
         try:
             scans, subject = _scans(request), _subject(request)
+            answers = [self._take(scan, subject, request.model_name) for scan in scans if context.is_active()]
         except ValueError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"Bad request: {error}.")
-        try:
-            answers = [self._take(scan, subject, request.model_name) for scan in scans if context.is_active()]
+        except MemoryError:
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "Memory is short. Send fewer or smaller scans.")
         except DiascreenError as error:
             context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
         response = pb.ModelInferResponse(model_name=request.model_name, model_version=model, id=request.id)

@@ -99,7 +99,7 @@ def _content(case: Case, tags: Evidence) -> list[sr.ContentItem]:
         texts = [
             (_FINDING, in_words(case.label) + grade),
             (_CONCLUSION, f"{OUTCOMES[case.outcome]}, for this image alone."),
-            (_RECOMMENDATION, case.to_json()["reason"] or ACTIONS[case.outcome]),
+            (_RECOMMENDATION, " ".join(filter(None, (ACTIONS[case.outcome], case.to_json()["reason"])))),
             (_COMMENT, f"{basis} {NOT_A_DEVICE}"),
             (_ALGORITHM, "Diascreen"),
             (_VERSION, result.model),

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from threading import Event
 
 from pydicom.uid import ComprehensiveSRStorage, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import AE, Association
+from pynetdicom import AE
+from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
 
 from edge_agent.errors import DiascreenError

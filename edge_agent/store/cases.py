@@ -51,7 +51,8 @@ class Cases:
         with self._database.reading() as db:
             last = db.execute(
                 f"SELECT position, scan_id FROM results AS this WHERE position < ? {whose} AND position ="
-                " (SELECT max(position) FROM results WHERE visit = this.visit) ORDER BY position DESC LIMIT ?",
+                " (SELECT max(position) FROM results WHERE visit = this.visit)"
+                " ORDER BY position DESC LIMIT ?",
                 (before, *values, limit),
             ).fetchall()
         return {position: visit for position, scan_id in last if (visit := self.visit_of(scan_id))}
@@ -80,7 +81,7 @@ class Cases:
         return row[0] if row else None
 
     def add_read(self, read: SecondRead) -> None:
-        """Keep and queue a read, under the scan's next revision. Raises ValueError if a hub would refuse it."""
+        """Keep and queue a read, as the scan's next revision. Raises ValueError if a hub would refuse it."""
         with self._amending(read.scan_id, "read") as (db, revision):
             read = replace(read, revision=revision)
             enqueue(db, read.scan_id, Item(read=read_to_proto(read)))

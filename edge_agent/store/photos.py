@@ -71,7 +71,7 @@ class Photos:
                 for kind in ("read IS NULL", "read IS NOT NULL"):
                     dropped = []
                     for scan_id, size in db.execute(
-                        "SELECT scan_id, size FROM results CROSS JOIN photos USING (scan_id)"
+                        "SELECT scan_id, size FROM photos CROSS JOIN results USING (scan_id)"
                         f" WHERE {kind} AND NOT ({AWAITED}) ORDER BY position"
                     ):
                         if excess <= 0:

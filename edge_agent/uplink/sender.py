@@ -35,7 +35,7 @@ CONNECTED = "connected"
 class Sender:
     """`report` is told the state of the link: CONNECTED, or what is wrong.
 
-    `describe` says how the device stands, which the hub is told with each heartbeat and when the queue empties.
+    The hub is told what `describe` says with each heartbeat, and when the queue empties.
     """
 
     def __init__(

@@ -1,16 +1,25 @@
 import re
+import socket
+import uuid
 from pathlib import Path
 from threading import Event
 
+import psutil
 import pytest
 
 from edge_agent import DiascreenError
 from edge_agent.config import load_settings
-from edge_agent.daemon import AgentSettings, review_probability, run_agent
+from edge_agent.daemon import run_agent
+from edge_agent.desk import review_probability
+from edge_agent.settings import AgentSettings
 from edge_agent.status import DeviceStatus, device_status
-from tests.fleet import graded, ungraded
+from edge_agent.web.operator import server
+from tests.edge_agent.agents import Agent, has_ended
+from tests.edge_agent.threads import running
+from tests.fleet import eventually, graded, ungraded
 
-MANUAL = (Path(__file__).parents[2] / "docs/clinic.md").read_text()
+PAGES = ("clinic", "intake", "operations")
+MANUAL = "".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in PAGES)
 
 
 @pytest.mark.parametrize(
@@ -43,3 +52,47 @@ def test_the_agent_will_not_watch_its_own_home(tmp_path):
 def test_status_of_an_unused_home_creates_nothing(tmp_path):
     assert device_status(tmp_path / "home") == DeviceStatus(running=False)
     assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("dicom_callers = ['CAMERA']", "TITLE@ADDRESS"),
+        ("dicom_callers = ['192.168.1.300']", "dicom_callers"),
+        ("pacs = 'archive:104'", "TITLE@HOST:PORT"),
+        ("dicom_title = 'A TITLE THAT IS TOO LONG'", "1 to 16"),
+        ("dicom_port = true", "dicom_port"),
+    ],
+)
+def test_a_bad_setting_is_explained(tmp_path, line, message):
+    (tmp_path / "config.toml").write_text(line)
+    with pytest.raises(DiascreenError, match=message):
+        load_settings(AgentSettings, tmp_path / "config.toml")
+
+
+def test_systemd_hears_of_the_start_the_pulse_and_the_stop(tmp_path, bundle_file):
+    name = f"diascreen-test-{uuid.uuid4().hex}"
+    flags = ("--model", bundle_file, "--dicom-port", 0, "--grpc-port", 0, "--runtime", "onnx")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(120)
+        with Agent(tmp_path, *flags, environment={"NOTIFY_SOCKET": f"@{name}"}) as agent:
+            assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+            status, children = agent.status(), psutil.Process(agent.process.pid).children()
+            assert status.dicom and status.grpc and status.page
+            assert agent.stop() == 0
+        while systemd.recv(99) != b"STOPPING=1":
+            pass
+    eventually(lambda: all(map(has_ended, children)))
+
+
+def test_a_usual_port_that_is_taken_stops_nothing_but_a_given_one_is_an_error(
+    tmp_path, bundle_file, monkeypatch
+):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        monkeypatch.setattr(server, "USUAL_PORT", port)
+        with running(lambda stop: run_agent(tmp_path, AgentSettings(model=str(bundle_file)), stop)):
+            assert not eventually(lambda: device_status(tmp_path).page, 120).endswith(f":{port}")
+        with pytest.raises(DiascreenError, match="port is free"):
+            run_agent(tmp_path, AgentSettings(model=str(bundle_file), web_port=port), Event())

@@ -1,4 +1,5 @@
 import json
+import re
 
 import grpc
 import numpy as np
@@ -13,6 +14,7 @@ from edge_agent.intake.grpc import GrpcListener
 from edge_agent.store import photos
 from edge_agent.wire.v1.inference_pb2 import ModelInferRequest
 from edge_agent.wire.v1.inference_pb2_grpc import GRPCInferenceServiceStub
+from tests.conftest import ROOT
 from tests.edge_agent.threads import running
 
 SERVICE = "inference.GRPCInferenceService"
@@ -108,3 +110,11 @@ def test_health_and_reflection_answer(channel):
 def test_a_port_is_never_shared(address, desk):
     with pytest.raises(DiascreenError, match="another --grpc-port"):
         GrpcListener(desk, int(address.split(":")[1]))
+
+
+def test_the_manuals_example_runs(address, channel, photo_files, tmp_path, monkeypatch):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/intake.md").read_text(), re.DOTALL)
+    (tmp_path / "photo.jpg").write_bytes(photo_files[0].read_bytes())
+    monkeypatch.chdir(tmp_path)
+    exec(example.replace("127.0.0.1:8001", address), names := {})
+    assert (names["result"]["status"], names["result"]["patient_id"]) == ("ok", "0042")
