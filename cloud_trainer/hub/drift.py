@@ -24,6 +24,7 @@ SHRINKAGE = 0.1
 SIGNIFICANCE = 0.0005
 
 Scans = Sequence[sa.Row[Any]]
+Features = NDArray[np.float64]
 Flags = list[tuple[str, bool]]
 """Each scan's visit, and whether the scan counts toward the share."""
 
@@ -107,34 +108,38 @@ def _fill(waiting: Scans) -> Scans:
 
 
 def _unfamiliar(past: Scans, window: Scans) -> tuple[Flags, Flags]:
-    """Scans that lie further from the device's past than nine in ten of that past do.
+    """Scans that lie beyond nine in ten of the device's past, in the direction that the window has moved.
 
-    A result's own `unfamiliarity` will not serve: two cameras can be equally far from the training data.
+    Distance alone will not serve, a result's `unfamiliarity` included: a new camera's scans can be as near
+    the middle as the old one's, and all to one side of it.
     """
     graded = [[s for s in part if s.status == "ok" and s.features] for part in (past, window)]
     if not graded[1]:
         return [], []
     kind = graded[1][-1].backbone_id, len(graded[1][-1].features)
     old, new = ([s for s in part if (s.backbone_id, len(s.features)) == kind] for part in graded)
-    if len({scan.visit for scan in old}) < 2 * FOLDS:
+    if min(len({scan.visit for scan in part}) for part in (old, new)) < FOLDS:
         return [], []
     scans = old + new
     features = np.nan_to_num(np.array([np.frombuffer(s.features, "<f2") for s in scans])).astype(float)
     numbers = {visit: number for number, visit in enumerate(dict.fromkeys(s.visit for s in scans))}
     fold, is_old = np.array([numbers[s.visit] % FOLDS for s in scans]), np.arange(len(scans)) < len(old)
-    distance = np.empty(len(scans))
-    for held in range(FOLDS):  # so that no scan, old or new, is measured from its own patient's
-        distance[fold == held] = _mahalanobis(features[is_old & (fold != held)], features[fold == held])
-    far = distance > np.quantile(distance[is_old], FAMILIAR_SHARE)
+    score = np.empty(len(scans))
+    for held in range(FOLDS):  # so that no scan, old or new, helps to find the direction that it is judged by
+        known = fold != held
+        score[~known] = _discriminant(features[known & is_old], features[known & ~is_old], features[~known])
+    far = score > np.quantile(score[is_old], FAMILIAR_SHARE)
     flags = [(scan.visit, bool(flag)) for scan, flag in zip(scans, far, strict=True)]
     return flags[: len(old)], flags[len(old) :]
 
 
-def _mahalanobis(known: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
-    mean, spread = known.mean(0), known.std(0) + 1e-6
-    known, others = (known - mean) / spread, (others - mean) / spread
-    covariance = known.T @ known / len(known) + SHRINKAGE * np.eye(len(mean))
-    return np.asarray(np.sum(others * np.linalg.solve(covariance, others.T).T, axis=1))
+def _discriminant(old: Features, new: Features, others: Features) -> Features:
+    """Where `others` lie along Fisher's direction from `old` to `new`, in units of the old scans' spread."""
+    mean, spread = old.mean(0), old.std(0) + 1e-6
+    old, new, others = ((part - mean) / spread for part in (old, new, others))
+    covariance = old.T @ old / len(old) + SHRINKAGE * np.eye(len(mean))
+    direction = np.linalg.solve(covariance, new.mean(0))
+    return np.asarray(others @ direction / (np.sqrt(direction @ covariance @ direction) + 1e-12))
 
 
 def _test(past: Flags, window: Flags, alternative: str) -> tuple[float | None, float | None, bool]:

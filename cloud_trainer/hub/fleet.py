@@ -16,7 +16,7 @@ from edge_agent.wire.reads import status_from_proto
 from edge_agent.wire.v1.uplink_pb2 import StatusReport
 
 SILENT_AFTER = timedelta(minutes=5)
-_NO_STATUS = {"software_version": None, "pending": None, "refused": None, "models": {}}
+_NO_STATUS: dict[str, Any] = {"software_version": None, "pending": None, "refused": None, "models": {}}
 
 
 def fleet(database: Database, site: str | None = None) -> Iterator[dict[str, Any]]:

@@ -28,7 +28,7 @@ class Query:
     to_review: bool = False
 
     def to_proto(self) -> pb.Filter:
-        values = asdict(self) | {"outcome": self.outcome and outcome_to_proto(self.outcome)}
+        values: dict[str, Any] = asdict(self) | {"outcome": self.outcome and outcome_to_proto(self.outcome)}
         times = {name: values[name].astimezone(timezone.utc) for name in ("since", "until") if values[name]}
         return pb.Filter(**values | times)
 

@@ -34,7 +34,8 @@ def read_from_proto(message: pb.SecondRead) -> SecondRead:
 
 
 def correction_to_proto(correction: Correction) -> pb.Correction:
-    message = pb.Correction(**asdict(correction) | {"eye": eye_to_proto(correction.eye)})
+    values = asdict(correction)
+    message = pb.Correction(eye=eye_to_proto(values.pop("eye")), **values)
     correction_from_proto(message)
     return message
 

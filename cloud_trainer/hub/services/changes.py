@@ -43,7 +43,7 @@ class Changes:
             self.releases.update((state.last_release, state.revocations))
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _set_health(self, status: "HealthCheckResponse.ServingStatus.ValueType") -> None:
+    async def _set_health(self, status: "HealthCheckResponse.ServingStatus") -> None:
         if status != self._status:
             self._status = status
             await self.health.set("", status)

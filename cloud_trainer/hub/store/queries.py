@@ -50,8 +50,8 @@ def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.Lis
 
     groups: dict[str, list[pb.Record]] = {row.visit: [] for row in walk.rows}
     scans = sa.select(results.c.visit, results.c.record).where(results.c.visit.in_(groups))
-    for row in connection.execute(scans.order_by(results.c.arrival)):
-        groups[row.visit].append(pb.Record.FromString(row.record))
+    for scan in connection.execute(scans.order_by(results.c.arrival)):
+        groups[scan.visit].append(pb.Record.FromString(scan.record))
     page, outcomes, size = pb.VisitPage(more=walk.more, cursor=walk.end), _outcomes(wanted), 0
     for row in walk.rows:
         visit = Visit(tuple(map(case_from_proto, groups[row.visit])))
@@ -61,7 +61,7 @@ def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.Lis
                 outcome=outcome, reason=visit.reason, records=groups[row.visit]
             ).ByteSize()
         if size > MAX_PAGE_BYTES:
-            page.more, page.cursor = True, walk.cursor(row)
+            page.more, page.cursor = True, walk.cursor(row.position)
             break
     return page
 
@@ -79,10 +79,10 @@ class _Walk:
         query = query.where(results.c.position > self._position(cursor), results.c.position <= last)
         rows = connection.execute(query.order_by(results.c.position).limit(size + 1)).all()
         self.rows, self.more = rows[:size], len(rows) > size
-        self.end = self.cursor(self.rows[-1]) if self.more else f"{self._epoch}-{last}"
+        self.end = self.cursor(self.rows[-1].position if self.more else last)
 
-    def cursor(self, row: sa.Row[Any]) -> str:
-        return f"{self._epoch}-{row.position}"
+    def cursor(self, position: int) -> str:
+        return f"{self._epoch}-{position}"
 
     def _position(self, cursor: str) -> int:
         epoch, _, position = cursor.partition("-")
@@ -94,9 +94,9 @@ class _Walk:
 def _records(walk: _Walk) -> pb.ResultPage:
     page, size = pb.ResultPage(more=walk.more, cursor=walk.end), 0
     for row in walk.rows:
-        page.records.add(cursor=walk.cursor(row)).MergeFromString(row.record)
+        page.records.add(cursor=walk.cursor(row.position)).MergeFromString(row.record)
         if (size := size + len(row.record)) > MAX_PAGE_BYTES:
-            page.more, page.cursor = True, walk.cursor(row)
+            page.more, page.cursor = True, walk.cursor(row.position)
             break
     return page
 

@@ -66,7 +66,8 @@ class SiteEdit:
         earlier, ok = self.record(message.scan_id), result_pb2.STATUS_OK
         if earlier and (earlier.erased or earlier.result.status == ok or message.status != ok):
             return
-        record = Record(result=message, received_at=self._now, amended=bool(earlier and earlier.amended))
+        record = Record(result=message, amended=bool(earlier and earlier.amended))
+        record.received_at.FromDatetime(self._now)
         record.result.site, record.result.device = self._site, self._sender
         record.result.ClearField("features")
         record.result.DiscardUnknownFields()
@@ -117,8 +118,9 @@ class SiteEdit:
 
     def erase(self, scan_id: str) -> None:
         known = self._scans.get(scan_id)
-        bare = result_pb2.Result(site=self._site, scan_id=scan_id, task=known and known.record.result.task)
-        record = Record(result=bare, erased=True, received_at=self._now)
+        task = known.record.result.task if known else ""
+        record = Record(result=result_pb2.Result(site=self._site, scan_id=scan_id, task=task), erased=True)
+        record.received_at.FromDatetime(self._now)
         self._scans[scan_id] = _Scan(record, None, known.device if known else "", self._next())
         self._changed[scan_id] = self._position
         self._connection.execute(amendments.delete().where(self._among(amendments, [scan_id])))

@@ -94,12 +94,19 @@ VOCABULARIES = {
 }
 
 OTHER_DISEASE = concept("Another disease was seen")
-EYES = {"left": concept("Left eye", (SNOMED, "8966001")), "right": concept("Right eye", (SNOMED, "18944008"))}
 MEASUREMENTS = {
     "lv_ef_percent": concept("Left ventricular ejection fraction", (LOINC, "10230-1")),
     "rv_ef_percent": concept("Right ventricular ejection fraction", (LOINC, "10231-9")),
 }
-UNITS = {"_percent": "%", "_ml": "mL", "_g": "g", "_mm": "mm", "_ml_per_m2": "mL/m2", "_g_per_m2": "g/m2"}
+UNITS = {
+    "_percent": "%",
+    "_ml": "mL",
+    "_g": "g",
+    "_mm": "mm",
+    "_ml_per_m2": "mL/m2",
+    "_g_per_m2": "g/m2",
+    "_area_m2": "m2",
+}
 """UCUM, by the end of a measurement's name."""
 
 ACTIONS: dict[Outcome, str] = {

@@ -91,7 +91,6 @@ def _observation(record: Record, system: str) -> Json:
         dataAbsentReason=absent,
         interpretation=interpretation and [interpretation],
         note=[{"text": vocabulary.caveat}],
-        bodySite=result.eye and vocabulary.by_eye and codes.EYES[result.eye],
         device={"display": f"Diascreen {result.model}"},
         component=[_measurement(name, value) for name, value in measurements.items()],
     )

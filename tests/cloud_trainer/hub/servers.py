@@ -40,7 +40,7 @@ def _process(command, log, ready, **options):
 @contextmanager
 def postgresql():
     """Yields a function that creates a database and returns its URL."""
-    programs = Path(system_program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).parent
+    programs = Path(system_program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent
     user, port = "nobody" if os.geteuid() == 0 else None, free_port()  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:

@@ -1,3 +1,7 @@
+import csv
+import random
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -5,6 +9,8 @@ from cloud_trainer.hub import drift, invites
 from cloud_trainer.hub.fleet import fleet
 from cloud_trainer.hub.ingest import ingest
 from cloud_trainer.hub.store.database import Endpoint
+from edge_agent import Screener
+from edge_agent.bundle import Bundle
 from tests.fleet import batch_of, graded, ungraded
 
 
@@ -19,15 +25,15 @@ class Camera:
         self._directions = self._random.normal(size=(8, 64)) / 3
 
     def screen(self, patients, shift=0.0, dark=0.05, ill=0.1, **fields):
-        random, results = self._random, []
+        chance, results = self._random, []
         for patient in range(self._patients, self._patients + patients):
-            own, grade = random.normal(size=8) @ self._directions + shift, 3 * (random.random() < ill)
+            own, grade = chance.normal(size=8) @ self._directions + shift, 3 * (chance.random() < ill)
             for photo in range(4):
-                features = (own + random.normal(size=64) / 4).astype("<f2").tobytes()
+                features = (own + chance.normal(size=64) / 4).astype("<f2").tobytes()
                 scan = {"scan_id": f"{patient}-{photo}", "patient_id": f"{patient}"}
                 result = graded(grade=grade, features=features, **scan | fields)
                 results.append(
-                    ungraded(screened_at=result.screened_at, **scan) if random.random() < dark else result
+                    ungraded(screened_at=result.screened_at, **scan) if chance.random() < dark else result
                 )
         self._patients += patients
         for start in range(0, len(results), 400):
@@ -63,3 +69,22 @@ def test_a_new_model_is_not_drift(camera):
     camera.screen(60)
     camera.screen(60, shift=2, ill=0.8, model="tuned", backbone_id="new")
     assert camera.alerts() == []
+
+
+def test_swapping_one_real_camera_for_another_raises_an_alert(data):
+    screener = Screener(Bundle.open("retina"))
+
+    def screen(name, patients):
+        photos = {
+            row["patient"]: row["file"]
+            for row in csv.DictReader((data / name / "labels.csv").read_text().splitlines())
+        }
+        chosen = random.Random(0).sample(sorted(photos), patients)
+        return [
+            SimpleNamespace(**vars(screener.screen(data / name / photos[one])), visit=name + one)
+            for one in chosen
+        ]
+
+    first, second = screen("deepdrid", 60), screen("idrid", 20)
+    assert not drift.compare(first[:40], first[40:])["unfamiliar"][2]
+    assert drift.compare(first[:40], second)["unfamiliar"][2]

@@ -1,6 +1,7 @@
 """Two replicas on PostgreSQL, Mosquitto and S3."""
 
 import json
+import queue
 import random
 import shutil
 import signal
@@ -23,6 +24,7 @@ from edge_agent.bundle import digest
 from edge_agent.errors import DiascreenError
 from edge_agent.identity import enroll
 from edge_agent.identity.token import Token
+from edge_agent.uplink import MqttTransport
 from edge_agent.wire import topics
 from edge_agent.wire.v1.releases_pb2 import FetchRequest, WatchRequest
 from edge_agent.wire.v1.releases_pb2_grpc import ReleasesStub
@@ -167,6 +169,14 @@ def test_replicas_share_mosquittos_batches_and_outlast_it_and_each_other(cluster
         replica.start("--grpc-port", str(replica.grpc_port))
         eventually(lambda replica=replica, count=count: subscriptions(replica) > count)
     assert "".join(result.scan_id for result in hub.results(site)) == "abcdefgh"
+
+
+def test_the_agents_own_transport_works_through_mosquitto(hub, site):
+    answers, batch = queue.Queue(), batch_of(*(graded(f"{n}", features=bytes(512)) for n in range(500)))
+    with closing(MqttTransport(hub.new_member(site), answers.put)) as transport:
+        assert answers.get(timeout=60).epoch
+        transport.send(batch)
+        assert len(answers.get(timeout=60).acknowledged) == 500
 
 
 def test_on_mosquitto_no_member_reads_or_writes_as_another(cluster, hub, site, connect, stranger):

@@ -4,6 +4,8 @@ import subprocess
 import sys
 
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.server import interface_for, serve
@@ -50,6 +52,16 @@ def test_a_hub_survives_a_kill_and_a_restore(tmp_path):
         assert deliver(Identity(tmp_path / "late"), batch_of(graded("d"))).acknowledged
         hub.revoke(Identity(tmp_path / "late"))  # so the hub knows it again
     assert "Traceback" not in hub.log.read_text()
+
+
+def test_health_follows_the_database(tmp_path):
+    with RunningHub(tmp_path / "hub") as hub, Hub(hub.home) as state, hub.new_member("a").channel() as link:
+        statuses = HealthStub(link).Watch(HealthCheckRequest(), timeout=60)
+        assert next(statuses).status == HealthCheckResponse.SERVING
+        for rename, status in (("hub RENAME TO gone", "NOT_SERVING"), ("gone RENAME TO hub", "SERVING")):
+            with state.database.appending() as connection:
+                connection.exec_driver_sql(f"ALTER TABLE {rename}")
+            assert next(statuses).status == getattr(HealthCheckResponse, status)
 
 
 def test_one_home_runs_one_hub(hub):
