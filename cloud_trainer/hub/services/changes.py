@@ -34,16 +34,17 @@ class Changes:
                 state = await asyncio.to_thread(self._database.state)
             except SQLAlchemyError as error:
                 log.error("Cannot read the database: %s", getattr(error, "orig", error))
-                await self._set_health(HealthCheckResponse.NOT_SERVING)
+                await self._set_health(serving=False)
                 await asyncio.sleep(2)
                 continue
-            await self._set_health(HealthCheckResponse.SERVING)
+            await self._set_health(serving=True)
             self.revocations.update(state.revocations)
             self.results.update((state.epoch, state.last_position, state.revocations))
             self.releases.update((state.last_release, state.revocations))
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _set_health(self, status: "HealthCheckResponse.ServingStatus") -> None:
+    async def _set_health(self, *, serving: bool) -> None:
+        status = HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING
         if status != self._status:
             self._status = status
             await self.health.set("", status)
