@@ -23,7 +23,7 @@ class Changes:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.health = health.aio.HealthServicer()
-        self._status = HealthCheckResponse.SERVING
+        self._serving = True
         self.revocations = Signal()
         self.results = Signal()
         self.releases = Signal()
@@ -45,8 +45,8 @@ class Changes:
 
     async def _set_health(self, *, serving: bool) -> None:
         status = HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING
-        if status != self._status:
-            self._status = status
+        if serving != self._serving:
+            self._serving = serving
             await self.health.set("", status)
 
 
