@@ -69,3 +69,11 @@ def resampled(patients: NDArray[np.str_], referable: Flags, count: int, seed: in
         times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))[patient]
         if times[referable].any() and times[~referable].any():
             yield times.astype(np.float64)
+
+
+def dice(found: NDArray[np.uint8], truth: NDArray[np.uint8], parts: list[int]) -> list[float]:
+    """The overlap of two masks, for each part."""
+    return [
+        float(2 * ((found == n) & (truth == n)).sum() / max((found == n).sum() + (truth == n).sum(), 1))
+        for n in parts
+    ]

@@ -1,6 +1,6 @@
 """From a head's probabilities to a referral and a class. Tuning and screening share this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,8 @@ class Classes:
     """Each class's name and what it calls for, in the order of the head's outputs."""
     ordinal: bool
     """Whether the classes are grades of one scale."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """What the public data sets' labels call some of the classes."""
 
     @property
     def names(self) -> list[str]:
@@ -60,9 +62,20 @@ CARDIAC_DIAGNOSES = Classes(
         "abnormal_right_ventricle": "refer",
     },
     ordinal=False,
+    aliases={
+        "NOR": "normal",
+        "DCM": "dilated_cardiomyopathy",
+        "HCM": "hypertrophic_cardiomyopathy",
+        "MINF": "previous_infarct",
+        "RV": "abnormal_right_ventricle",
+    },
 )
 
-CORONARY_DISEASE = Classes({"normal": "routine", "coronary_disease": "refer"}, ordinal=False)
+CORONARY_DISEASE = Classes(
+    {"normal": "routine", "coronary_disease": "refer"},
+    ordinal=False,
+    aliases={"0": "normal"} | dict.fromkeys("1234", "coronary_disease"),
+)
 
 CLASSES: dict[str, Classes] = {
     "retina": RETINOPATHY,

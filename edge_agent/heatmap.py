@@ -18,5 +18,8 @@ def draw_heatmap(picture: Pixels, evidence: Floats) -> bytes:
         excess / max(excess.max(), _FULL_GLOW), picture.shape[1::-1], interpolation=cv2.INTER_CUBIC
     )
     share = 0.6 * np.clip(heat, 0, 1)[..., None] * picture.any(axis=2, keepdims=True)
-    blended = (picture * (1 - share) + _GLOW * share).astype(np.uint8)
-    return cv2.imencode(".png", blended[..., ::-1])[1].tobytes()
+    return to_png((picture * (1 - share) + _GLOW * share).astype(np.uint8))
+
+
+def to_png(picture: Pixels) -> bytes:
+    return cv2.imencode(".png", picture[..., ::-1])[1].tobytes()

@@ -7,8 +7,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pydantic import ValidationError
@@ -16,14 +17,12 @@ from pydantic import ValidationError
 from edge_agent.bundle import Bundle
 from edge_agent.config import explain
 from edge_agent.errors import BundleError, Rejected, Ungradable
-from edge_agent.heatmap import draw_heatmap
 from edge_agent.result import Result, Subject
 from edge_agent.runtime import Model
-from edge_agent.runtime.onnx import Floats
-from edge_agent.scans import identify, read_scan
-from edge_agent.tasks import task_named
-
-Source = str | Path | bytes
+from edge_agent.runtime.model import as_sent
+from edge_agent.scans import find_scans
+from edge_agent.scans.scan import Scan, Source
+from edge_agent.tasks import TASKS, Reading, task_named
 
 _UNKNOWN = Subject()
 _AT_ONCE = 2  # one scan is decoded while another is in the model
@@ -44,6 +43,7 @@ class Screener:
             raise BundleError(f"The bundle's settings are invalid: {explain(error)}") from error
         if manifest.classes != self.task.classes.names:
             raise BundleError(f"The bundle's classes are not those of the task {manifest.task!r}.")
+        self._gather = TASKS[manifest.task].gather
         self.model = Model(self.bundle, runtime, cache)
         self._origin: dict[str, Any] = {
             "task": manifest.task,
@@ -51,40 +51,56 @@ class Screener:
             "backbone_id": self.bundle.backbone_id,
         }
 
-    def screen(self, source: Source, subject: Subject = _UNKNOWN) -> Result:
-        """Screen a file, or its bytes. A bad scan raises nothing: its result says what is wrong."""
-        content = None
+    def scans(self, sources: Iterable[Source | Scan]) -> Iterator[Scan]:
+        """The scans in some files: one table is many scans, and one series is many files."""
+        for gathered, run in groupby(sources, lambda source: isinstance(source, Scan)):
+            same: Iterable[Any] = run
+            yield from same if gathered else self._gather(same)
+
+    def screen(self, source: Source | Scan, subject: Subject = _UNKNOWN) -> Result:
+        """Screen one scan. A bad one raises nothing: its result says what is wrong."""
+        scan, content = self._only_scan(source), None
         try:
-            content = read_scan(source)
-            subject = identify(content, subject)
-            prepared = self.task.prepare(content)
-            finding = self._decide(self.model.embed(prepared.tensor))
+            content = scan.read_bytes()
+            subject = scan.identify(content, subject)
+            if scan.fault:
+                raise Rejected(scan.fault)
+            finding = self._decide(self.task.prepare(content).read(self.model))
         except (Rejected, Ungradable) as refusal:
             status = "rejected" if isinstance(refusal, Rejected) else "ungradable"
             finding = {"status": status, "outcome": "retake", "reason": str(refusal)}
         return Result(
-            scan_id=self._scan_id(subject, content or _stand_in(source)),
-            file=None if isinstance(source, bytes) else str(source),
+            scan_id=self._scan_id(subject, content or scan.stand_in),
+            file=scan.name,
             runtime=self.model.runtime,
             **(asdict(subject) | self._origin | finding),
         )
 
-    def screen_all(self, sources: Iterable[Source]) -> Iterator[Result]:
-        """Screen many scans, yielding their results in order."""
+    def screen_all(self, sources: Iterable[Source | Scan]) -> Iterator[Result]:
+        """Screen each of the `scans` in some files, yielding their results in order."""
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             waiting: deque[Future[Result]] = deque()
-            for source in sources:
-                waiting.append(pool.submit(self.screen, source))
+            for scan in self.scans(sources):
+                waiting.append(pool.submit(self.screen, scan))
                 if len(waiting) > _AT_ONCE:
                     yield waiting.popleft().result()
             yield from (future.result() for future in waiting)
 
-    def heatmap(self, source: Source) -> bytes:
-        """A PNG that shows what drove the score. Raises `Rejected` or `Ungradable` if there is no score."""
-        prepared = self.task.prepare(read_scan(source))
-        return draw_heatmap(prepared.picture, self.model.evidence(prepared.tensor))
+    def heatmap(self, source: Source | Scan) -> bytes:
+        """A PNG that shows what drove the result. Raises `Rejected` or `Ungradable` if there is none."""
+        return self.task.prepare(self._only_scan(source).read_bytes()).explain(self.model)
 
-    def _decide(self, features: Floats) -> dict[str, Any]:
+    def _only_scan(self, source: Source | Scan) -> Scan:
+        if isinstance(source, Scan):
+            return source
+        folder = not isinstance(source, bytes) and os.path.isdir(source)  # noqa: PTH112 (Path's may raise)
+        found = list(islice(self.scans(find_scans([cast(str, source)]) if folder else [source]), 2))
+        if len(found) == 1:
+            return found[0]
+        return Scan((source,), "This is not exactly one scan. Give each by itself, or use `screen_all`.")
+
+    def _decide(self, reading: Reading) -> dict[str, Any]:
+        features = as_sent(reading.features)
         classes, manifest = self.task.classes, self.bundle.manifest
         probabilities = self.model.probabilities(features[None])[0]
         if not np.isfinite([*features, *probabilities]).all():
@@ -102,6 +118,8 @@ class Screener:
             "referable": bool(classes.referable[chosen]),
             "referable_score": float(classes.score(probabilities)),
             "unfamiliarity": float(np.sqrt(np.mean((features / manifest.feature_spread) ** 2))),
+            "measurements": reading.measurements,
+            "reason": reading.note,
             "features": features.astype("<f2").tobytes(),
         }
 
@@ -109,8 +127,3 @@ class Screener:
         hashed = hashlib.sha256(json.dumps([self.bundle.manifest.task, subject.patient_id]).encode())
         hashed.update(content)
         return hashed.hexdigest()[:32]
-
-
-def _stand_in(source: Source) -> bytes:
-    """What tells apart scans with no content to hash: two empty files are two photos to retake."""
-    return source if isinstance(source, bytes) else os.fsencode(Path(source).absolute())

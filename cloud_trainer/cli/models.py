@@ -32,19 +32,23 @@ def train(
     recipe: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A TOML file of settings.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="Default: retina.")] = None,
+    task: Annotated[
+        str | None, typer.Option(help="retina (default), ecg, cardiac-mri or heart-risk.")
+    ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="densenet (default), iscnn-1, iscnn-2 or iscnn-3.")
     ] = None,
-    head: Annotated[str | None, typer.Option(help="rbf (default) or linear.")] = None,
+    head: Annotated[
+        str | None, typer.Option(help="rbf, dense-rbf, linear or predictor. Default: the task's.")
+    ] = None,
     weights: Annotated[
         str | None,
         typer.Option(help="Start from a Hugging Face model, a .safetensors or .bundle file, or 'none'."),
     ] = None,
     epochs: Annotated[
-        int | None, typer.Option(min=0, help="0 keeps the backbone frozen. Default: 12.")
+        int | None, typer.Option(min=0, help="0 keeps the backbone frozen. Default: the task's.")
     ] = None,
-    size: Annotated[int | None, typer.Option(help="The input's side in pixels. Default: 448.")] = None,
+    size: Annotated[int | None, typer.Option(help="The input's side in pixels. Default: the task's.")] = None,
     lesions: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A table of lesion masks.")
     ] = None,
@@ -58,20 +62,21 @@ def train(
     """Train a backbone and a head, tune the head with EB-OLM, export the bundle and test it."""
     from cloud_trainer.data.labels import read_labels
     from cloud_trainer.data.lesions import lesion_files
-    from cloud_trainer.training.recipe import Recipe
-    from edge_agent.config import load_settings
+    from cloud_trainer.training.tasks import load_recipe
+    from cloud_trainer.training.train import train as run_training
     from edge_agent.tasks import task_named
 
     flags = {
-        "task": task,
         "backbone": backbone,
         "head": head,
         "weights": weights,
         "epochs": epochs,
         "seed": seed,
     }
-    settings = load_settings(Recipe, recipe, required_sensitivity=sensitivity, size=size, **flags)
+    settings = load_recipe(recipe, task, required_sensitivity=sensitivity, size=size, **flags)
     examples = read_labels(labels, task_named(settings.task).classes, patient_pattern, one_per_patient)
+    if lesions and settings.task != "retina":
+        raise typer.BadParameter("only fundus photos have lesion masks", param_hint="--lesions")
     masks = lesion_files(lesions) if lesions else {}
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     if checkpoint.exists() and not resume:
@@ -79,8 +84,6 @@ def train(
             f"{checkpoint} holds an unfinished run. Add --resume, or delete it to start again."
         )
     out.parent.mkdir(parents=True, exist_ok=True)
-
-    from cloud_trainer.training.train import train as run_training
 
     _finish(run_training(examples, settings, checkpoint, masks), out, as_json)
     checkpoint.unlink(missing_ok=True)

@@ -2,15 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from edge_agent.decision import Classes
+from edge_agent.decision import CLASSES, Classes
 from edge_agent.errors import DiascreenError
 from edge_agent.scans import find_scans
+from edge_agent.scans.scan import Scan
+from edge_agent.scans.series import Series, gather_series
 from edge_agent.scans.table import Row, plain, read_table
+from edge_agent.tasks.heart_risk.rows import read_patients
+from edge_agent.tasks.heart_risk.values import to_number
 
 FILE_HEADINGS = ("image", "image_name", "filename", "path", "id_code", "image_id")
 _COLUMNS = {
@@ -22,17 +26,19 @@ _COLUMNS = {
 _SPLITS = {"": "", "test": "test", "testing": "test", "train": "train", "training": "train"} | dict.fromkeys(
     ("val", "valid", "validation", "dev", "tune", "tuning"), "tuning"
 )
-_IMAGES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm"}
+_IMAGES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".nii", ".gz"}
 
 
 @dataclass(frozen=True)
 class Example:
-    file: Path
+    file: Path | Scan
     label: int
     patient: str
     split: str
     """`train`, `tuning`, `test`, or empty where the source does not say."""
     source: str
+    masks: tuple[Path, ...] = ()
+    """An expert's outlines, one for each file of the scan."""
 
 
 def read_labels(
@@ -43,26 +49,29 @@ def read_labels(
 ) -> list[Example]:
     """Read tables and class folders. Every faulty row is reported, before any work starts."""
     pattern = _compiled(patient_pattern)
+    reader = next((_READERS[task] for task in _READERS if CLASSES[task] == classes), _picture_rows)
     examples, faults = [], []
     for source in sources:
         whole = source.absolute()
         folder = Folder(source if source.is_dir() else source.parent)
-        rows = _folder_rows(source) if source.is_dir() else read_table(source, _COLUMNS, ("file", "grade"))
+        rows = reader(source)
         if not rows:
             raise DiascreenError(f"{source} holds no labelled scans.")
-        if not (pattern or one_per_patient or "patient" in rows[0].cells):
+        if not (pattern or one_per_patient or "patient" in rows[0][0].cells):
             raise DiascreenError(
-                f"{source} does not say which patient each scan is of, and two eyes of one patient must not "
+                f"{source} does not say which patient each scan is of, and two scans of one patient must not "
                 "fall on both sides of a split. Add a 'patient' column, give --patient-pattern, or, if no "
                 "patient has two scans, --one-per-patient."
             )
-        for row in rows:
+        for row, locate in rows:
             try:
-                file = folder.find(row.cells["file"])
+                file, masks = locate(folder, row)
                 label = _label(row.cells["grade"], classes)
                 patient = _patient(row, file, pattern, one_per_patient)
                 split = _split(row.cells.get("split", ""))
-                examples.append(Example(file, label, patient, split, f"{whole.parent.name}/{whole.name}"))
+                examples.append(
+                    Example(file, label, patient, split, f"{whole.parent.name}/{whole.name}", masks)
+                )
             except ValueError as fault:
                 faults.append(f"{row.place}: {fault}")
     require_none(faults)
@@ -107,6 +116,61 @@ class Folder:
         return matches[0]
 
 
+Located = tuple[Path | Scan, tuple[Path, ...]]
+Listing = list[tuple[Row, Callable[[Folder, Row], Located]]]
+"""Each row of labels, and how to find its scan and its masks."""
+
+
+def _picture_rows(source: Path) -> Listing:
+    rows = _folder_rows(source) if source.is_dir() else read_table(source, _COLUMNS, ("file", "grade"))
+    return [(row, lambda folder, row: (folder.find(row.cells["file"]), ())) for row in rows]
+
+
+def _cine_rows(source: Path) -> Listing:
+    """`file` is end-diastole where there is an `es`, and otherwise a whole scan or its folder."""
+    more = ("es", "ed_mask", "es_mask", "height_cm", "weight_kg")
+    columns = _COLUMNS | dict.fromkeys(more, ()) | {"file": ("ed", *FILE_HEADINGS)}
+
+    def locate(folder: Folder, row: Row) -> Located:
+        cells = {name: text for name, text in row.cells.items() if text}
+        if "es" not in cells:
+            whole = source.parent / row.cells["file"]
+            scans = list(
+                gather_series(find_scans([whole if whole.is_dir() else folder.find(row.cells["file"])]))
+            )
+            if len(scans) != 1:
+                raise ValueError(f"{whole} is not exactly one scan")
+            return scans[0], ()
+        files = tuple(folder.find(row.cells[name]) for name in ("file", "es"))
+        height, weight = (to_number(cells.get(name, "")) for name in ("height_cm", "weight_kg"))
+        masks = tuple(folder.find(cells[name]) for name in ("ed_mask", "es_mask") if name in cells)
+        return Series(files, height_cm=height, weight_kg=weight, paired=True), masks
+
+    return [(row, locate) for row in read_table(source, columns, ("file", "grade"))]
+
+
+def _value_rows(source: Path) -> Listing:
+    """The table is the scans too."""
+    try:
+        patients = read_patients(source, {"label": ("num", "diagnosis", "disease", "target"), "split": ()})
+    except DiascreenError as error:
+        raise DiascreenError(f"{source}: {error}") from error
+    if patients and "label" not in patients[0].row.cells:
+        raise DiascreenError(f"{source} needs a column 'label': 0 for no disease, 1 to 4 for disease.")
+    scans = {patient.name: patient for patient in patients}
+    renamed = {"label": "grade", "patient_id": "patient"}
+    return [
+        (
+            Row(name, {"file": name} | {renamed.get(c, c): text for c, text in patient.row.cells.items()}),
+            lambda _, row: (scans[row.place], ()),
+        )
+        for name, patient in scans.items()
+    ]
+
+
+_READERS = {"cardiac-mri": _cine_rows, "heart-risk": _value_rows}
+
+
 def _folder_rows(root: Path) -> list[Row]:
     """`root/CLASS/...`, or `root/SPLIT/CLASS/...`."""
     rows = []
@@ -124,6 +188,8 @@ def _label(text: str, classes: Classes) -> int:
     names = [plain(name) for name in classes.names]
     if plain(text) in names:
         return names.index(plain(text))
+    if alias := classes.aliases.get(re.sub(r"[.,]0+$", "", text).upper()):
+        return classes.names.index(alias)
     if classes.ordinal and (number := re.fullmatch(r"(\d)([.,]0+)?", text)) and int(number[1]) < len(names):
         return int(number[1])
     numbers = f"0 to {len(names) - 1}, or " if classes.ordinal else ""
@@ -136,7 +202,7 @@ def _split(text: str) -> str:
     return _SPLITS[plain(text)]
 
 
-def _patient(row: Row, file: Path, pattern: re.Pattern[str] | None, one_per_patient: bool) -> str:
+def _patient(row: Row, file: Path | Scan, pattern: re.Pattern[str] | None, one_per_patient: bool) -> str:
     if patient := row.cells.get("patient"):
         return patient
     if pattern:

@@ -62,7 +62,7 @@ class Photos:
 
     def _read(self, example: Example) -> Pixels | Rejected | Ungradable:
         try:
-            field = read_field(read_scan(example.file), self._preparation.size)
+            field = read_field(read_scan(str(example.file)), self._preparation.size)
         except (Rejected, Ungradable) as refusal:
             return refusal
         return np.dstack([field.pixels, field.mask])
@@ -80,7 +80,7 @@ class Photos:
         example = self.examples[index]
         pixels, mask = self._field(index)
         grades = (example.label, example.label)
-        outlined = self._lesions.get(example.file.resolve())
+        outlined = self._lesions.get(Path(str(example.file)).resolve())
         bits = outlined.bits if outlined else np.zeros_like(mask)
         if pasting and self._lesions and example.label == 0 and rng.random() < _PASTED_SHARE:
             donor = list(self._lesions.values())[rng.integers(len(self._lesions))]

@@ -4,13 +4,15 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cloud_trainer.data.labels import Example
 from edge_agent.bundle import Bundle
 from edge_agent.decision import Classes
 from edge_agent.errors import DiascreenError
+from edge_agent.scans.scan import Scan
+from edge_agent.scans.series import Series
 
 SEEN = "seen.bin"
 _MARK_BYTES = 8
@@ -24,6 +26,8 @@ class Split:
     """Tunes the head and sets its threshold."""
     test: list[Example]
     """Only ever reported on."""
+    held_out: frozenset[bytes] = frozenset()
+    """The marks of every file that may not train the backbone."""
 
 
 def split_by_patient(examples: Sequence[Example], classes: Classes, share: float, seed: int) -> Split:
@@ -32,7 +36,7 @@ def split_by_patient(examples: Sequence[Example], classes: Classes, share: float
     tuning, fit = hold_out(rest, "tuning", share, seed)
     for name, part in (("testing", test), ("tuning", tuning), ("training", fit)):
         require_both_sides(part, classes, name)
-    return Split(fit, tuning, test)
+    return Split(fit, tuning, test, frozenset(marks(examples) - marks(fit)))
 
 
 def hold_out(
@@ -70,7 +74,9 @@ def require_both_sides(examples: Iterable[Example], classes: Classes, purpose: s
         )
 
 
-def mark(file: Path) -> bytes:
+def mark(file: Path | Scan) -> bytes:
+    if isinstance(file, Series):  # the same heart, whether or not a table gives its body's size
+        file = replace(file, height_cm=None, weight_kg=None)
     return hashlib.sha256(file.read_bytes()).digest()[:_MARK_BYTES]
 
 

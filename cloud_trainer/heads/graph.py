@@ -31,11 +31,12 @@ def to_onnx(head: Head) -> bytes:
     referable = head.classes.referable
     model = onnx.parser.parse_model(f"""
         <ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>
-        {kind} (float[batch, {len(head.shortcut)}] features)
+        head (float[batch, {len(head.shortcut)}] features)
         => (float[batch, {len(referable)}] probabilities, float[batch, 1] log_odds)
         <int64[2] split = {{1, {len(referable)}}}>
         {{ {head.basis.GRAPH} {_OUTPUT_LAYER} }}
     """)
+    model.graph.name = kind
     arrays = vars(head.basis) | {"weights": head.weights, "shortcut": head.shortcut, "bias": head.bias}
     arrays |= {"only_referable": BARRED * ~referable, "only_routine": BARRED * referable}
     model.graph.initializer.extend(

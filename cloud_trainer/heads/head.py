@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
+from cloud_trainer.heads.dense_rbf import DenseRadialBasis
 from cloud_trainer.heads.linear import Linear
+from cloud_trainer.heads.predictor import Predictor
 from cloud_trainer.heads.rbf import RadialBasis
 from cloud_trainer.heads.samples import Samples
 from cloud_trainer.metrics import Array, Labels
@@ -31,7 +33,12 @@ class Basis(Protocol):
     def activate(self, features: Array) -> Array: ...
 
 
-BASES: dict[str, type[Basis]] = {"rbf": RadialBasis, "linear": Linear}
+BASES: dict[str, type[Basis]] = {
+    "rbf": RadialBasis,
+    "linear": Linear,
+    "dense-rbf": DenseRadialBasis,
+    "predictor": Predictor,
+}
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,16 @@ import onnx
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
-from cloud_trainer.networks.backbone import Trunk
 from edge_agent.bundle import BACKBONE, Bundle
 from edge_agent.errors import DiascreenError
 
 
 def bundle_weights(bundle: Bundle) -> dict[str, Tensor]:
     """The exported graph keeps torch's names, so a bundle needs no second copy to go on training."""
+    if BACKBONE not in bundle.parts:
+        raise DiascreenError("That bundle has no backbone to start from.")
     stored = onnx.load_from_string(bundle.parts[BACKBONE]).graph.initializer
     return {t.name.removeprefix("trunk."): torch.tensor(onnx.numpy_helper.to_array(t)) for t in stored}
 
@@ -41,7 +42,7 @@ def _download(model: str) -> Path:
         ) from error
 
 
-def load_weights(trunk: Trunk, weights: dict[str, Tensor]) -> None:
+def load_weights(trunk: nn.Module, weights: dict[str, Tensor]) -> None:
     """Fill the trunk. One that ends sooner than the saved one takes the leading channels of its last norm."""
     last_norm = f"{list(dict(trunk.named_children()))[-1]}.norm."
     for name, tensor in trunk.state_dict().items():

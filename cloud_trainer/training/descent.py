@@ -13,7 +13,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from cloud_trainer.progress import track
 from cloud_trainer.training.checkpoint import Checkpoint
-from cloud_trainer.training.recipe import Recipe
+from cloud_trainer.training.recipe import NetworkRecipe
 from edge_agent.errors import DiascreenError
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,9 @@ def fast_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=bool(native))
 
 
-def descend(learner: nn.Module, teacher: Teacher[T], count: int, recipe: Recipe, checkpoint: Checkpoint) -> None:
+def descend(
+    learner: nn.Module, teacher: Teacher[T], count: int, recipe: NetworkRecipe, checkpoint: Checkpoint
+) -> None:
     """`learner` turns a list of lessons into a loss. It ends as a running average of its last weights."""
     steps = max(count // recipe.batch_size, 1)
     total = steps * recipe.epochs
@@ -53,7 +55,9 @@ def descend(learner: nn.Module, teacher: Teacher[T], count: int, recipe: Recipe,
         torch.manual_seed(recipe.seed + epoch)  # so that a resumed run is the same run
         losses = []
         batches = _batches(teacher, count, recipe, epoch, steps)
-        for step, lessons in enumerate(track(batches, f"Epoch {epoch + 1}/{recipe.epochs}", steps), epoch * steps):
+        for step, lessons in enumerate(
+            track(batches, f"Epoch {epoch + 1}/{recipe.epochs}", steps), epoch * steps
+        ):
             warm_up, cool_down = min(20 * (step + 1) / total, 1), (1 + math.cos(math.pi * step / total)) / 2
             optimiser.param_groups[0]["lr"] = recipe.learning_rate * warm_up * (0.05 + 0.95 * cool_down)
             optimiser.zero_grad()
@@ -70,7 +74,9 @@ def descend(learner: nn.Module, teacher: Teacher[T], count: int, recipe: Recipe,
     learner.load_state_dict(average.module.state_dict())
 
 
-def _batches(teacher: Teacher[T], count: int, recipe: Recipe, epoch: int, steps: int) -> Iterator[list[T]]:
+def _batches(
+    teacher: Teacher[T], count: int, recipe: NetworkRecipe, epoch: int, steps: int
+) -> Iterator[list[T]]:
     """Each batch is made while the one before it trains, on threads: gRPC does not survive a fork."""
 
     def lesson(index: int) -> T:

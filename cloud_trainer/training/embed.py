@@ -1,6 +1,8 @@
 """Running a trained trunk over photos, and choosing the few directions that become its features."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -9,27 +11,34 @@ from sklearn.decomposition import PCA
 from cloud_trainer.data.photos import Photos
 from cloud_trainer.heads import Samples
 from cloud_trainer.metrics import Array
-from cloud_trainer.networks.backbone import Trunk, pool
+from cloud_trainer.networks.backbone import Backbone, Trunk, pool
 from cloud_trainer.progress import track
-from cloud_trainer.training.finetune import best_device
+from cloud_trainer.training.descent import best_device
 from cloud_trainer.training.recipe import Recipe
 from edge_agent.decision import Classes
+from edge_agent.runtime.onnx import Floats
 
 
 @torch.no_grad()
-def pooled_samples(trunk: Trunk, photos: Photos, classes: Classes, cameras: int, recipe: Recipe) -> Samples:
-    """Each photo's pooled channels, once as it is and once through each of `cameras` simulated cameras."""
+def pooled(trunk: Trunk, inputs: Iterable[Floats], count: int) -> Array:
     device = best_device()
     trunk.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    views = [(index, camera) for index in range(len(photos)) for camera in range(1 + cameras)]
-    rows = []
-    for index, camera in track(views, "Embedding", len(views)):
+    images = (torch.from_numpy(image)[None].to(device, memory_format=torch.channels_last) for image in inputs)
+    return np.array([pool(trunk(i))[0].cpu().numpy() for i in track(images, "Embedding", count)], np.float64)
+
+
+def pooled_samples(trunk: Trunk, photos: Photos, classes: Classes, cameras: int, recipe: Recipe) -> Samples:
+    """Each photo's pooled channels, once as it is and once through each of `cameras` simulated cameras."""
+
+    def view(index: int, camera: int) -> Floats:
         rng = np.random.default_rng([recipe.seed, recipe.epochs + camera, index]) if camera else None
-        image = torch.from_numpy(photos.view(index, rng))[None].to(device, memory_format=torch.channels_last)
-        rows.append(pool(trunk(image))[0].cpu().numpy())
+        return photos.view(index, rng)
+
+    views = [(index, camera) for index in range(len(photos)) for camera in range(1 + cameras)]
+    rows = pooled(trunk, starmap(view, views), len(views))
     examples = [photos.examples[index] for index, _ in views]
     labels, patients = np.array([e.label for e in examples]), np.array([e.patient for e in examples])
-    return Samples(classes, np.array(rows, np.float64), labels, patients, np.ones(len(rows)))
+    return Samples(classes, rows, labels, patients, np.ones(len(rows)))
 
 
 @dataclass(frozen=True)
@@ -51,3 +60,6 @@ class Projection:
 
     def __call__(self, pooled: Array) -> Array:
         return pooled @ self.matrix.T + self.offset
+
+    def after(self, trunk: Trunk) -> Backbone:
+        return Backbone(trunk, *(torch.from_numpy(a.astype(np.float32)) for a in (self.matrix, self.offset)))

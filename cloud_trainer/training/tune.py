@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from cloud_trainer.data.labels import Example
 from cloud_trainer.data.splits import hold_out, marks, require_both_sides, seen_by, seen_part
-from cloud_trainer.heads import Samples
+from cloud_trainer.heads import Head
 from cloud_trainer.heads.bundling import head_of, with_head
 from cloud_trainer.heads.tuning import tune
 from cloud_trainer.training.evaluate import Screened, fair_test
-from edge_agent.bundle import Bundle
+from edge_agent.bundle import Bundle, Decision
 from edge_agent.runtime import Model
 from edge_agent.tasks import task_named
 
@@ -30,19 +30,17 @@ def tune_bundle(bundle: Bundle, examples: Sequence[Example], sensitivity: float 
     for purpose, part in (("testing", test), ("tuning", rest)):
         require_both_sides(part, task_named(bundle.manifest.task).classes, purpose)
     required = sensitivity or bundle.manifest.decision.required_sensitivity
-    return tune_and_test(bundle, Screened.by(bundle, rest).samples, marks(rest), test, required, seed)
+    samples = Screened.by(bundle, rest).samples
+    return try_out(
+        bundle, *tune(head_of(bundle, samples.classes), samples, required, seed), marks(rest), test
+    )
 
 
-def tune_and_test(
-    bundle: Bundle,
-    samples: Samples,
-    seen: Collection[bytes],
-    test: Sequence[Example],
-    sensitivity: float,
-    seed: int,
+def try_out(
+    bundle: Bundle, head: Head, decision: Decision, seen: Collection[bytes], test: Sequence[Example]
 ) -> Tuned:
-    start = head_of(bundle, samples.classes)
-    head, decision = tune(start, samples, sensitivity, seed)
+    """Put a tuned head in the bundle, and test it beside the one that was there."""
+    start = head_of(bundle, head.classes)
     tuned = with_head(bundle, head, decision).replace(seen_part({*seen_by(bundle), *seen}))
     Model(tuned, "onnx")  # the self-test shows that the graph is the head
     screened = Screened.by(tuned, fair_test(tuned, test))

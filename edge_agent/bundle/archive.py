@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from edge_agent.bundle.manifest import FORMAT, Manifest
 from edge_agent.config import explain
+from edge_agent.decision import CLASSES
 from edge_agent.errors import BundleError
 from edge_agent.files import write_atomically
 
@@ -51,6 +52,11 @@ class Bundle:
         """Open a bundle file or, given a task's name, that task's starter."""
         starters = {file.stem: file for file in STARTERS.glob("*.bundle")}
         path = starters.get(str(source), Path(source))
+        if not path.is_file() and source in CLASSES:
+            raise BundleError(
+                f"No {source} model comes with Diascreen. Train one with `cloud-trainer train LABELS.csv "
+                f"--task {source} --out {source}.bundle`, and give that file as the model."
+            )
         if not path.is_file():
             raise BundleError(f"{source} is neither a bundle file nor a starter ({', '.join(starters)}).")
         try:

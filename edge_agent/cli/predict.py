@@ -14,9 +14,13 @@ from edge_agent.files import write_atomically
 def predict(
     paths: Annotated[list[Path], typer.Argument(help="Files or folders.", readable=False)],
     model: Annotated[str | None, typer.Option(help="A bundle file. Default: the task's starter.")] = None,
-    task: Annotated[str | None, typer.Option(help="Default: the bundle's, or retina.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(help="retina, ecg, cardiac-mri or heart-risk. Default: the bundle's, or retina."),
+    ] = None,
     heatmap: Annotated[
-        Path | None, typer.Option(file_okay=False, help="Write each graded scan's heatmap to this folder.")
+        Path | None,
+        typer.Option(file_okay=False, help="Write each graded scan's heatmap or contours to this folder."),
     ] = None,
     runtime: Annotated[
         Literal["auto", "onnx", "tensorrt"], typer.Option(help="auto uses TensorRT once its engine is built.")
@@ -26,28 +30,36 @@ def predict(
     """Grade scans. Every input is reported; the exit code is 1 if any was rejected."""
     from edge_agent.scans import find_scans
     from edge_agent.screener import Screener
+    from edge_agent.tasks import TASKS
 
     screener = Screener(model or task or "retina", runtime)
     if task not in (None, screener.bundle.manifest.task):
         raise typer.BadParameter(f"that model is for {screener.bundle.manifest.task!r}", param_hint="--task")
-    files = list(find_scans(paths))
-    if not files:
+    scans = list(screener.scans(find_scans(paths)))
+    if not scans:
         raise DiascreenError(f"There are no files in {', '.join(map(str, paths))}.")
     statuses = set()
 
     def rows() -> Iterator[dict[str, Any]]:
-        for file, result in zip(files, screener.screen_all(files), strict=True):
+        for scan, result in zip(scans, screener.screen_all(scans), strict=True):
             statuses.add(result.status)
             row = result.to_json()
             if heatmap and result.status == "ok":
-                picture = heatmap / f"{file.stem[:48]}-{result.scan_id[:8]}.png"
-                write_atomically(picture, screener.heatmap(file))
+                picture = heatmap / f"{Path(str(scan.sources[0])).stem[:48]}-{result.scan_id[:8]}.png"
+                write_atomically(picture, screener.heatmap(scan))
                 row["heatmap"] = str(picture)
             yield row
 
-    width = min(max(len(str(file)) for file in files), 80)
-    columns = {"file": width, "status": 10, "outcome": 7, "grade": 5, "referable_score": 15, "reason": 0}
-    report(rows(), columns, as_json)
+    width = min(max(len(str(scan)) for scan in scans), 80)
+    classes = screener.task.classes
+    finding = {"grade": 5} if classes.ordinal else {"label": max(map(len, classes.names))}
+    report(
+        rows(),
+        {"file": width, "status": 10, "outcome": 7, **finding, "referable_score": 15, "reason": 0},
+        as_json,
+    )
+    if caveat := TASKS[screener.bundle.manifest.task].caveat:
+        say(caveat)
     if not as_json:
         say(NOT_A_DEVICE)
     raise typer.Exit(1 if "rejected" in statuses else 0)

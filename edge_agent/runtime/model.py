@@ -27,7 +27,9 @@ class Model:
             self._head = OnnxGraph(bundle.parts[HEAD], threads=1)
             probabilities = self.probabilities(test["head_features"].astype(np.float32))
             require_agreement("head fails its self-test", probabilities, test["probabilities"])
-            self._backbone = open_backbone(bundle.parts[BACKBONE], runtime, cache, partial(prove, test))
+            self._backbone: Graph = self._head  # with no backbone, the head's runtime is the model's
+            if test["tile"].size:
+                self._backbone = open_backbone(bundle.parts[BACKBONE], runtime, cache, partial(prove, test))
         except DiascreenError:
             raise
         except Exception as error:  # whatever stops the self-test, the model must not serve
@@ -41,6 +43,9 @@ class Model:
         """One scan's features, rounded to float16: the head sees exactly what the hub will tune it on."""
         return as_sent(self._backbone.run(prepared[None], "features")[0])
 
+    def feature_map(self, prepared: Floats) -> Floats:
+        return self._backbone.run(prepared[None], "feature_map")[0]
+
     def probabilities(self, features: Floats) -> Floats:
         """Each class's probability, for each row of features."""
         return self._head.run(features, "probabilities")
@@ -51,8 +56,7 @@ class Model:
         features = self.embed(prepared)
         steps = step * np.eye(len(features), dtype=np.float32)
         slope = self._head.run(features + steps, "log_odds") - self._head.run(features - steps, "log_odds")
-        cells = self._backbone.run(prepared[None], "feature_map")[0]
-        return np.tensordot(slope[:, 0] / (2 * step), cells, axes=1)
+        return np.tensordot(slope[:, 0] / (2 * step), self.feature_map(prepared), axes=1)
 
 
 def self_test_of(bundle: Bundle) -> dict[str, Floats]:

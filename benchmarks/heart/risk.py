@@ -1,0 +1,62 @@
+"""The heart-risk figures in docs/heart.md: python benchmarks/heart/risk.py DATA"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+
+from cloud_trainer.data.labels import read_labels
+from cloud_trainer.heads import Head, Samples
+from edge_agent import Screener
+from edge_agent.decision import CORONARY_DISEASE
+from edge_agent.tasks.heart_risk import HeartRisk
+from edge_agent.tasks.heart_risk.values import encode
+from edge_agent.tasks.scale import Scale
+
+REPEATS = 5
+HEADS = ("dense-rbf", "rbf", "predictor")
+OTHERS = {
+    "logistic regression": LogisticRegression(C=0.1),
+    "random forest": RandomForestClassifier(random_state=0),
+}
+
+
+def hospital(name):
+    table = Path(sys.argv[1], "uci-heart", f"processed.{name}.data")
+    return read_labels([table], CORONARY_DISEASE, one_per_patient=True)
+
+
+examples = hospital("cleveland")
+values = np.array([encode(HeartRisk({}, {}).prepare(e.file.read_bytes()).known) for e in examples])
+labels, patients = np.array([e.label for e in examples]), np.array([e.patient for e in examples])
+scores = {name: np.zeros((REPEATS, len(labels))) for name in (*HEADS, *OTHERS)}
+for repeat in range(REPEATS):
+    for fit, test in StratifiedKFold(10, shuffle=True, random_state=repeat).split(values, labels):
+        features = Scale.of(values[fit])(values).astype(np.float64)
+        samples = Samples(CORONARY_DISEASE, features, labels, patients, np.ones(len(labels)))[fit]
+        for name in HEADS:
+            scores[name][repeat, test] = Head.fit(name, samples, 0).probabilities(features[test])[:, 1]
+        for name, other in OTHERS.items():
+            scores[name][repeat, test] = other.fit(features[fit], labels[fit]).predict_proba(features[test])[
+                :, 1
+            ]
+for name, repeats in scores.items():
+    print(f"Cleveland, {name}: AUC {np.mean([roc_auc_score(labels, score) for score in repeats]):.3f}")
+
+screener = Screener("heart-risk")
+for name in ("hungarian", "switzerland", "va"):
+    examples = hospital(name)
+    results = screener.screen_all(e.file for e in examples)
+    scored = [
+        (e.label, r.referable_score, r.referable) for e, r in zip(examples, results, strict=True) if r.label
+    ]
+    truth, score, referred = np.array(scored).T
+    print(
+        f"{name}: {len(scored)} of {len(examples)} scored, {truth.sum():.0f} diseased, "
+        f"AUC {roc_auc_score(truth, score):.3f}, sensitivity {referred[truth == 1].mean():.2f}, "
+        f"specificity {1 - referred[truth == 0].mean():.2f}"
+    )

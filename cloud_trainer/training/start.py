@@ -1,0 +1,31 @@
+"""A network with its first weights."""
+
+import torch
+from torch import nn
+
+from cloud_trainer.data.splits import seen_by
+from cloud_trainer.networks import TRUNKS, Trunk
+from cloud_trainer.networks.weights import bundle_weights, load_weights, published_weights
+from cloud_trainer.training.recipe import NetworkRecipe
+from edge_agent.bundle import Bundle
+from edge_agent.errors import DiascreenError
+from edge_agent.tasks import TASKS
+
+
+def starting_trunk(recipe: NetworkRecipe) -> tuple[Trunk, set[bytes]]:
+    if recipe.backbone not in TRUNKS:
+        raise DiascreenError(f"There is no backbone {recipe.backbone!r}. Choose from: {', '.join(TRUNKS)}.")
+    torch.manual_seed(recipe.seed)
+    trunk = TRUNKS[recipe.backbone](recipe.layers)
+    return trunk, fill(trunk, recipe.weights or trunk.pretrained)
+
+
+def fill(network: nn.Module, source: str | None) -> set[bytes]:
+    """Returns the marks of the scans that the weights have seen."""
+    if source and (source in TASKS or source.endswith(".bundle")):
+        parent = Bundle.open(source)
+        load_weights(network, bundle_weights(parent))
+        return seen_by(parent)
+    if source and source != "none":
+        load_weights(network, published_weights(source))
+    return set()
