@@ -91,10 +91,10 @@ class RunningHub:
         """Enrol in a fresh home beside the hub's. That home is `.folder.parent`."""
         return self.enrol(self.home.with_name(f"{role}-{next(self._numbers)}"), *sites, role=role)
 
-    def release(self, bundle: Bundle, site: str | None = None) -> Release:
+    def release(self, bundle: Bundle, site: str | None = None, **options: object) -> Release:
         """Release the bundle, evaluated or not."""
         with Hub(self.home) as hub:
-            return releases.publish(hub, bundle, site, force=True)
+            return releases.publish(hub, bundle, site, force=True, **options)
 
     def revoke(self, member: Identity) -> None:
         with Hub(self.home) as hub:

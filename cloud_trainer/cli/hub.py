@@ -57,31 +57,6 @@ def invite(
         print(invites.invite(state, site, role))
 
 
-def release(
-    bundle: Annotated[str, typer.Argument(help="A bundle file, or a task's name for its starter.")],
-    site: Annotated[str | None, typer.Option(help="Release to this site, not to the fleet.")] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Even if it was never evaluated, or misses its sensitivity.")
-    ] = False,
-    home: Home = HOME,
-    as_json: Json = False,
-) -> None:
-    """Sign a bundle. Devices fetch it, verify it, test it and switch to it."""
-    from cloud_trainer.hub import invites, releases
-    from cloud_trainer.hub.home import Hub
-    from edge_agent.bundle import Bundle
-
-    model = Bundle.open(bundle)
-    with Hub(home) as state:
-        number = releases.publish(state, model, site, force=force).number
-        if site and site not in invites.invited_sites(state):
-            say(f"Warning: nothing has been invited to {site} yet. Check its spelling.")
-    if problem := releases.shortfall(model.manifest):
-        say(f"Warning: {problem}")
-    row = {"number": number, "task": model.manifest.task, "site": site, "model": model.id}
-    report([row], {"number": 6, "task": 11, "site": 16, "model": 0}, as_json)
-
-
 def revoke(
     name: Annotated[str, typer.Argument(help="A device, gateway or token, as `fleet` names it.")],
     home: Home = HOME,
@@ -166,4 +141,4 @@ def restore(file: Annotated[Path, typer.Argument(help="From `backup`.")], home: 
     )
 
 
-COMMANDS: list[Callable[..., None]] = [hub, invite, release, revoke, fleet, audit, keys, backup, restore]
+COMMANDS: list[Callable[..., None]] = [hub, invite, revoke, fleet, audit, keys, backup, restore]

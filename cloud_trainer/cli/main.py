@@ -2,11 +2,18 @@
 
 import sys
 
-from cloud_trainer.cli import demo, evaluate, export, hub, models
+from cloud_trainer.cli import demo, evaluate, export, hub, models, releases
 from edge_agent.cli.console import new_app, run
 
 app = new_app("Train, tune and release screening models, and run the hub.")
-for command in (*models.COMMANDS, export.export, evaluate.evaluate, *hub.COMMANDS, demo.demo):
+for command in (
+    *models.COMMANDS,
+    export.export,
+    evaluate.evaluate,
+    *hub.COMMANDS,
+    *releases.COMMANDS,
+    demo.demo,
+):
     app.command()(command)
 
 

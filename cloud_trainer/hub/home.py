@@ -9,6 +9,7 @@ from sqlalchemy import URL
 from cloud_trainer.hub.keys import Keys, create_keys
 from cloud_trainer.hub.settings import HubSettings
 from cloud_trainer.hub.store.database import Database
+from cloud_trainer.hub.store.files import Files
 from cloud_trainer.hub.store.parts import Parts
 from edge_agent.config import load_settings
 from edge_agent.errors import DiascreenError
@@ -33,6 +34,7 @@ class Hub:
         self.keys = Keys(keys)
         self.database.claim(self.keys.authority.certificate.fingerprint(SHA256()).hex())
         self.parts = Parts(self.settings.parts or str(home / "parts"))
+        self.images = Files(self.settings.images or str(home / "images"), "shared images")
 
     def __enter__(self) -> "Hub":
         return self

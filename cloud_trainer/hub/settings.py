@@ -23,3 +23,7 @@ class HubSettings(Settings):
     """An SQLAlchemy URL, in place of hub.db in the home."""
     parts: str | None = None
     """An fsspec URL, in place of parts/ in the home."""
+    images: str | None = None
+    """An fsspec URL for the images that sites share, in place of images/ in the home."""
+    canary_scans: Annotated[int, Field(ge=1)] = 50
+    """A release is promoted once its canaries have graded this many scans with it."""

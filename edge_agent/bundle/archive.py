@@ -30,6 +30,11 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def starters() -> dict[str, Path]:
+    """By task. A task may have none."""
+    return {file.stem: file for file in STARTERS.glob("*.bundle")}
+
+
 class Bundle:
     """A model whose parts have been checked against its manifest. `parts` includes the manifest."""
 
@@ -50,15 +55,14 @@ class Bundle:
     @classmethod
     def open(cls, source: str | Path) -> "Bundle":
         """Open a bundle file or, given a task's name, that task's starter."""
-        starters = {file.stem: file for file in STARTERS.glob("*.bundle")}
-        path = starters.get(str(source), Path(source))
+        path = starters().get(str(source), Path(source))
         if not path.is_file() and source in CLASSES:
             raise BundleError(
                 f"No {source} model comes with Diascreen. Train one with `cloud-trainer train LABELS.csv "
                 f"--task {source} --out {source}.bundle`, and give that file as the model."
             )
         if not path.is_file():
-            raise BundleError(f"{source} is neither a bundle file nor a starter ({', '.join(starters)}).")
+            raise BundleError(f"{source} is neither a bundle file nor a starter ({', '.join(starters())}).")
         try:
             with zipfile.ZipFile(path) as archive:
                 if sum(part.file_size for part in archive.infolist()) > MAX_BUNDLE_BYTES:

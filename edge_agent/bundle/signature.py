@@ -26,7 +26,10 @@ class Release(Section):
     site: str | None
     """The audience. None is the whole fleet."""
     parts: dict[PartName, Part]
-    """Every part of the bundle, the manifest included."""
+    """Every part of the bundle, the manifest included.
+
+    With none, the release withdraws: a site then follows the fleet, and the fleet runs the starter.
+    """
 
     @classmethod
     def of(cls, bundle: Bundle, number: int, site: str | None = None) -> "Release":

@@ -40,7 +40,7 @@ class Changes:
             await self._set_health(serving=True)
             self.revocations.update(state.revocations)
             self.results.update((state.epoch, state.last_position, state.revocations))
-            self.releases.update((state.last_release, state.revocations))
+            self.releases.update((state.rollouts, state.revocations))
             await asyncio.sleep(POLL_SECONDS)
 
     async def _set_health(self, *, serving: bool) -> None:

@@ -23,7 +23,7 @@ class Releases(ReleasesServicer):
         sent = None
         async for _ in self._changes:
             device = await caller(self._hub.database, context, "device")
-            current = await work(context, releases.current, self._hub, device.sites[0])
+            current = await work(context, releases.current, self._hub, device.sites[0], device.name)
             if current != sent:
                 yield (sent := current)
 

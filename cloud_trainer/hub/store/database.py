@@ -13,7 +13,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from cloud_trainer.hub.store import audit
-from cloud_trainer.hub.store.tables import hub, members
+from cloud_trainer.hub.store.tables import hub, images, members
 from edge_agent.errors import DiascreenError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -120,6 +120,8 @@ def mark_restored(connection: sa.Connection) -> None:
     connection.execute(hub.update().values(epoch=secrets.token_hex(8)))
     # Devices refuse a number that they have passed.
     connection.execute(hub.update().values(last_release=hub.c.last_release + RELEASES_SKIPPED))
+    # A backup holds no image, so devices share theirs again.
+    connection.execute(images.update().values(digest=None))
     # A token that the backup holds as unused may have been used since.
     connection.execute(
         members.delete().where(members.c.certificate.is_(None), members.c.revoked_at.is_(None))

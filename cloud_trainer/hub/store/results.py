@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from cloud_trainer.hub.store import audit
-from cloud_trainer.hub.store.tables import ERASED, amendments, hub, results
+from cloud_trainer.hub.store.tables import ERASED, amendments, embeddings, hub, images, results
 from edge_agent.visits import visit_key
 from edge_agent.wire.reads import case_from_proto
 from edge_agent.wire.results import outcome_to_proto
@@ -123,7 +123,10 @@ class SiteEdit:
         record.received_at.FromDatetime(self._now)
         self._scans[scan_id] = _Scan(record, None, known.device if known else "", self._next())
         self._changed[scan_id] = self._position
-        self._connection.execute(amendments.delete().where(self._among(amendments, [scan_id])))
+        for table in (amendments, embeddings, images):
+            self._connection.execute(table.delete().where(self._among(table, [scan_id])))
+        # For `images.sweep`, and even with no image on record: one may have come since a restored backup.
+        self._connection.execute(images.insert().values(site=self._site, scan_id=scan_id))
         self._audited.setdefault("erase", []).append(scan_id)
 
     def save(self) -> None:

@@ -33,6 +33,7 @@ hub = sa.Table(
     sa.Column("epoch", sa.String, nullable=False),
     sa.Column("last_position", sa.BigInteger, nullable=False),
     sa.Column("last_release", sa.Integer, nullable=False),
+    sa.Column("rollouts", sa.Integer, nullable=False),  # rises whenever a release changes state
     sa.Column("revocations", sa.Integer, nullable=False),
     sa.Column("authority", sa.String),
     sa.Column("host", sa.String),
@@ -145,17 +146,31 @@ audit = sa.Table(
     sa.Index("audit_by_time", "at"),
 )
 
-# A null site is the fleet.
+# A null site is the fleet, and a null model withdraws. releases/history.py describes the other columns.
 releases = sa.Table(
     "releases",
     metadata,
     sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("released_at", Time, nullable=False),
+    sa.Column("created_at", Time, nullable=False),
+    sa.Column("released_at", Time),
     sa.Column("task", sa.String, nullable=False),
     sa.Column("site", sa.String),
-    sa.Column("model", sa.String, nullable=False),
+    sa.Column("model", sa.String),
+    sa.Column("backbone_id", sa.String),
+    sa.Column("state", sa.String, nullable=False),
+    sa.Column("reason", sa.String),
+    sa.Column("actor", sa.String, nullable=False),
+    sa.Column("approved_by", sa.String),
+    sa.Column("provenance", sa.JSON, nullable=False),
+    sa.Column("parent", sa.String),
+    sa.Column("previous", sa.Integer),
+    sa.Column("undoes", sa.Integer),
+    sa.Column("pinned", sa.Boolean, nullable=False),
+    sa.Column("canary_share", sa.Double, nullable=False),
+    sa.Column("canaries", sa.JSON, nullable=False),
     sa.Column("statement", sa.LargeBinary, nullable=False),
-    sa.Column("signature", sa.LargeBinary, nullable=False),
+    sa.Column("signature", sa.LargeBinary),
+    sa.Index("releases_by_state", "state", "task", "site"),
 )
 
 release_parts = sa.Table(
@@ -163,4 +178,36 @@ release_parts = sa.Table(
     metadata,
     sa.Column("digest", sa.String, primary_key=True),
     sa.Column("number", sa.Integer, sa.ForeignKey("releases.number"), primary_key=True),
+)
+
+# How a release fared on a device. `shadow` holds the fields of a diascreen.v1.Shadow.
+trials = sa.Table(
+    "trials",
+    metadata,
+    sa.Column("number", sa.Integer, sa.ForeignKey("releases.number"), primary_key=True),
+    sa.Column("device", sa.String, primary_key=True),
+    sa.Column("site", sa.String, nullable=False),
+    sa.Column("reported_at", Time, nullable=False),
+    sa.Column("failure", sa.String),
+    sa.Column("shadow", sa.JSON),
+)
+
+# A scan's features under another backbone than the one that screened it.
+embeddings = sa.Table(
+    "embeddings",
+    metadata,
+    sa.Column("site", sa.String, primary_key=True),
+    sa.Column("scan_id", sa.String, primary_key=True),
+    sa.Column("backbone_id", sa.String, primary_key=True),
+    sa.Column("features", sa.LargeBinary, nullable=False),
+)
+
+# A scan that may have a file among the shared images. It is whole once the row has its `digest`.
+images = sa.Table(
+    "images",
+    metadata,
+    sa.Column("site", sa.String, primary_key=True),
+    sa.Column("scan_id", sa.String, primary_key=True),
+    sa.Column("digest", sa.String),
+    sa.Column("preparation", sa.JSON),
 )

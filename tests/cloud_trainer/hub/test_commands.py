@@ -3,7 +3,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from cloud_trainer.cli.hub import COMMANDS
+from cloud_trainer.cli import hub as hub_commands
+from cloud_trainer.cli import releases as release_commands
 from edge_agent.cli.console import new_app
 from edge_agent.errors import DiascreenError
 from edge_agent.identity import enroll
@@ -14,7 +15,7 @@ from tests.fleet import batch_of, deliver, graded, inert_bundle
 
 def run(home, *arguments):
     app = new_app("")
-    for command in COMMANDS:
+    for command in (*hub_commands.COMMANDS, *release_commands.COMMANDS):
         app.command()(command)
     return CliRunner().invoke(app, [*map(str, arguments), "--home", str(home)])
 

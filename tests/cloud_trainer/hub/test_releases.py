@@ -22,11 +22,11 @@ def test_an_unproven_bundle_needs_force(state, sensitivity, message):
     assert releases.publish(state, bundle, force=True).number == 1
 
 
-def test_a_sites_release_outranks_the_fleets(state):
+def test_a_site_is_offered_its_own_latest_release_and_the_fleets_for_each_task(state):
     for site in (None, "north", "north", None):
         releases.publish(state, inert_bundle(sensitivity=0.9), site)
     releases.publish(state, inert_bundle().replace(task="ecg"))
-    assert (numbers(state, "north"), numbers(state, "south")) == ([5, 3], [5, 4])
+    assert (numbers(state, "north"), numbers(state, "south")) == ([3, 4, 5], [4, 5])
 
 
 def test_a_new_head_stores_no_second_backbone(state):

@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("epoch", sa.String, nullable=False),
         sa.Column("last_position", sa.BigInteger, nullable=False),
         sa.Column("last_release", sa.Integer, nullable=False),
+        sa.Column("rollouts", sa.Integer, nullable=False),
         sa.Column("revocations", sa.Integer, nullable=False),
         sa.Column("authority", sa.String),
         sa.Column("host", sa.String),
@@ -112,17 +113,54 @@ def upgrade() -> None:
     op.create_table(
         "releases",
         sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
-        sa.Column("released_at", time, nullable=False),
+        sa.Column("created_at", time, nullable=False),
+        sa.Column("released_at", time),
         sa.Column("task", sa.String, nullable=False),
         sa.Column("site", sa.String),
-        sa.Column("model", sa.String, nullable=False),
+        sa.Column("model", sa.String),
+        sa.Column("backbone_id", sa.String),
+        sa.Column("state", sa.String, nullable=False),
+        sa.Column("reason", sa.String),
+        sa.Column("actor", sa.String, nullable=False),
+        sa.Column("approved_by", sa.String),
+        sa.Column("provenance", sa.JSON, nullable=False),
+        sa.Column("parent", sa.String),
+        sa.Column("previous", sa.Integer),
+        sa.Column("undoes", sa.Integer),
+        sa.Column("pinned", sa.Boolean, nullable=False),
+        sa.Column("canary_share", sa.Double, nullable=False),
+        sa.Column("canaries", sa.JSON, nullable=False),
         sa.Column("statement", sa.LargeBinary, nullable=False),
-        sa.Column("signature", sa.LargeBinary, nullable=False),
+        sa.Column("signature", sa.LargeBinary),
+        sa.Index("releases_by_state", "state", "task", "site"),
     )
     op.create_table(
         "release_parts",
         sa.Column("digest", sa.String, primary_key=True),
         sa.Column("number", sa.Integer, sa.ForeignKey("releases.number"), primary_key=True),
     )
-    counters = {"last_position": 0, "last_release": 0, "revocations": 0}
+    op.create_table(
+        "trials",
+        sa.Column("number", sa.Integer, sa.ForeignKey("releases.number"), primary_key=True),
+        sa.Column("device", sa.String, primary_key=True),
+        sa.Column("site", sa.String, nullable=False),
+        sa.Column("reported_at", time, nullable=False),
+        sa.Column("failure", sa.String),
+        sa.Column("shadow", sa.JSON),
+    )
+    op.create_table(
+        "embeddings",
+        sa.Column("site", sa.String, primary_key=True),
+        sa.Column("scan_id", sa.String, primary_key=True),
+        sa.Column("backbone_id", sa.String, primary_key=True),
+        sa.Column("features", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "images",
+        sa.Column("site", sa.String, primary_key=True),
+        sa.Column("scan_id", sa.String, primary_key=True),
+        sa.Column("digest", sa.String),
+        sa.Column("preparation", sa.JSON),
+    )
+    counters = {"rollouts": 0, "last_position": 0, "last_release": 0, "revocations": 0}
     op.bulk_insert(hub, [{"id": 1, "epoch": secrets.token_hex(8), **counters}])
