@@ -80,7 +80,9 @@ def _batches(
     """Each batch is made while the one before it trains, on threads: gRPC does not survive a fork."""
 
     def lesson(index: int) -> T:
-        return teacher(index, np.random.default_rng([recipe.seed, epoch, index]), epoch / recipe.epochs)
+        # With the count in the seed, going on from a bundle with more data does not repeat its lessons.
+        rng = np.random.default_rng([recipe.seed, count, epoch, index])
+        return teacher(index, rng, epoch / recipe.epochs)
 
     order = np.random.default_rng([recipe.seed, epoch]).permutation(count)
     first, *later = np.array_split(order[: steps * recipe.batch_size], steps)

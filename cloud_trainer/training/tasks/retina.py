@@ -6,11 +6,11 @@ from cloud_trainer.data.photos import Photos
 from cloud_trainer.data.splits import mark, require_both_sides
 from cloud_trainer.training.embed import Projection, pooled_samples
 from cloud_trainer.training.finetune import finetune
+from cloud_trainer.training.gate import fit_gate
 from cloud_trainer.training.recipe import Recipe
 from cloud_trainer.training.start import starting_trunk
 from cloud_trainer.training.tasks.run import Learnt, Run
 from edge_agent.errors import DiascreenError
-from edge_agent.tasks.retina.quality import Limits
 
 
 def learn(run: Run, recipe: Recipe) -> Learnt:
@@ -34,7 +34,7 @@ def learn(run: Run, recipe: Recipe) -> Learnt:
         recipe.preparation.model_dump(),
         replace(fitting, features=project(fitting.features)),
         replace(checking, features=project(checking.features)),
-        check=Limits().model_dump(),
+        check=fit_gate(trunk, project, project(fitting.features), recipe).model_dump(),
         backbone=project.after(trunk),
         inputs=[tuning.view(index) for index in range(min(len(tuning), 4))],
         seen={*inherited, *map(mark, masks)},

@@ -11,11 +11,13 @@ import numpy as np
 
 from edge_agent.config import Settings
 from edge_agent.errors import Ungradable
+from edge_agent.runtime.onnx import Floats
 from edge_agent.tasks.retina.field import FieldOfView
 
 _SIDE = 224
 
 NOT_A_FUNDUS = "This does not look like a colour photo of a retina. Check that it is the right file."
+_NO_RETINA = "This does not look like a retina. Move the camera closer, aim through the pupil, and retake it."
 _SMALL = "The photo is too small. Export it at the camera's full size."
 _DARK = "The photo is too dark. Dim the room so that the pupil widens, or raise the flash, and retake it."
 _WASHED_OUT = "The photo is washed out. Lower the flash, check the distance to the eye, and retake it."
@@ -40,6 +42,9 @@ class Limits(Settings):
     most_detail: float = 0.07
     least_sharpness: float = 0.5
     most_sharpness: float = 1.4
+    least_likeness: float = 0
+    likeness: tuple[float, ...] = ()
+    """The direction in the features along which real fundus photos lie beyond other pictures."""
 
 
 @dataclass(frozen=True)
@@ -107,3 +112,9 @@ def check_quality(field: FieldOfView, limits: Limits) -> None:
     ):
         if faulty:
             raise Ungradable(advice)
+
+
+def check_likeness(features: Floats, limits: Limits) -> None:
+    """Catch what has a fundus photo's shape and colours, but no retina in it."""
+    if limits.likeness and features @ limits.likeness < limits.least_likeness:
+        raise Ungradable(_NO_RETINA)
