@@ -6,6 +6,7 @@ with RunningHub(tmp_path / "hub") as hub:
     eventually(lambda: hub.results("north"))
 """
 
+import io
 import itertools
 import json
 import select
@@ -17,6 +18,8 @@ import uuid
 from collections.abc import Callable
 from datetime import datetime, timezone
 from pathlib import Path
+
+from PIL import Image
 
 from cloud_trainer.hub import invites, members, releases
 from cloud_trainer.hub.home import Hub
@@ -163,6 +166,11 @@ def batch_of(*contents: Result | SecondRead | Correction | StatusReport) -> Batc
 def deliver(device: Identity, batch: Batch) -> Receipt:
     with device.channel() as channel:
         return UplinkStub(channel).Deliver(batch, timeout=20)
+
+
+def png(size=(64, 64), mode="RGB"):
+    Image.effect_noise(size, 50).convert(mode).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def inert_bundle(

@@ -2,6 +2,7 @@
 
 import getpass
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -107,6 +108,25 @@ def rollback(
         _show(hub, releases.rollback(hub, task, site, reason), as_json)
 
 
+def pack(
+    file: Annotated[Path, typer.Argument(help="The file to create.")],
+    site: Annotated[str, typer.Option(help="The device's site.")],
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Save a site's signed releases to a file, for `edge-agent install` on a device with no link."""
+    from cloud_trainer.hub import releases
+    from cloud_trainer.hub.home import Hub
+
+    with Hub(home) as hub:
+        packed = releases.pack(hub, site, file)
+    report(
+        (one.model_dump(exclude={"parts", "format"}) for one in packed),
+        {"number": 6, "task": 11, "site": 0},
+        as_json,
+    )
+
+
 def _show(hub: "Hub", release: "Release", as_json: bool) -> None:
     from cloud_trainer.hub.releases import history
 
@@ -117,4 +137,4 @@ def _show(hub: "Hub", release: "Release", as_json: bool) -> None:
         say(f"These sites keep a release of their own: {', '.join(own)}. Use --site to change it.")
 
 
-COMMANDS: list[Callable[..., None]] = [release, releases, approve, promote, rollback]
+COMMANDS: list[Callable[..., None]] = [release, releases, approve, promote, rollback, pack]

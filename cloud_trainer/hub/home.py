@@ -34,7 +34,9 @@ class Hub:
         self.keys = Keys(keys)
         self.database.claim(self.keys.authority.certificate.fingerprint(SHA256()).hex())
         self.parts = Parts(self.settings.parts or str(home / "parts"))
-        self.images = Files(self.settings.images or str(home / "images"), "shared images")
+        # Beside the parts, because an erasure at any replica must reach every image.
+        images = self.settings.images or f"{(self.settings.parts or str(home)).rstrip('/')}/images"
+        self.images = Files(images, "shared images")
 
     def __enter__(self) -> "Hub":
         return self

@@ -1,18 +1,24 @@
 """The masked, prepared images that sites chose to share. Each goes with its patient's erasure."""
 
+import io
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from PIL import Image
+from pydantic import FiniteFloat, TypeAdapter
 
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.store import audit
 from cloud_trainer.hub.store.tables import ERASED, images, results
 from edge_agent.bundle import digest
 from edge_agent.errors import DiascreenError
+from edge_agent.wire.limits import MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, SHARED_TASKS, check_text
+from edge_agent.wire.v1.learning_pb2 import ImageChunk
 
+_SETTINGS = TypeAdapter(dict[str, int | FiniteFloat])
 _ITS_RESULT = sa.and_(images.c.site == results.c.site, images.c.scan_id == results.c.scan_id)
 IS_SHARED = sa.exists().where(_ITS_RESULT, images.c.digest.is_not(None))
 """A condition on `results`."""
@@ -58,10 +64,11 @@ def read(hub: Hub, image: SharedImage) -> bytes:
     return content
 
 
-def add(hub: Hub, site: str, device: str, scan_id: str, preparation: dict[str, Any], content: bytes) -> None:
-    """Keep the image of one of the device's own scans."""
+def add(hub: Hub, site: str, device: str, image: ImageChunk) -> None:
+    """Keep the image of one of the device's own scans. `image` holds all of it."""
+    scan_id, content, preparation = image.scan_id, image.content, _checked(image)
     its_own = results.c.site == site, results.c.scan_id == scan_id, results.c.device == device
-    stands = sa.exists().where(*its_own, results.c.outcome != ERASED)
+    stands = sa.exists().where(*its_own, results.c.outcome != ERASED, results.c.task.in_(SHARED_TASKS))
     row = images.c.site == site, images.c.scan_id == scan_id
     # The row comes first, so that no file is ever without one that leads `sweep` to it.
     with hub.database.writing() as connection:
@@ -88,6 +95,24 @@ def withdraw(hub: Hub, site: str) -> int:
     with hub.database.appending() as connection:
         audit.note(connection, audit.OPERATOR, "delete-images", site, scan_ids)
     return len(scan_ids)
+
+
+def _checked(image: ImageChunk) -> dict[str, float]:
+    """Its preparation."""
+    try:
+        check_text("scan_id", image.scan_id)
+        check_text("preparation", image.preparation)
+        with Image.open(io.BytesIO(image.content), formats=["PNG"]) as picture:
+            fits = picture.width == picture.height <= MAX_IMAGE_SIDE and len(image.content) <= MAX_IMAGE_BYTES
+            if not fits or picture.mode != "RGB":
+                raise ValueError("not a prepared image")
+            picture.load()
+        return _SETTINGS.validate_json(image.preparation)
+    except (ValueError, OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DiascreenError(
+            f"A shared image is a whole, square RGB PNG of at most {MAX_IMAGE_SIDE} pixels a side, "
+            "with the settings that prepared it."
+        ) from error
 
 
 def _delete(hub: Hub, condition: sa.ColumnElement[bool]) -> list[str]:

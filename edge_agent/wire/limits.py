@@ -10,6 +10,12 @@ MAX_PAGE_RESULTS = 500
 MAX_PAGE_BYTES = 2**20
 """A page ends with the record or visit that passes this."""
 CHUNK_BYTES = 2**18
+SHARED_TASKS = ("retina",)
+"""Those whose images a site may share. A picture of any other kind can hold a printed name."""
+MAX_IMAGE_BYTES = 2**24
+MAX_IMAGE_SIDE = 2048
+TRANSFER_SECONDS = 600
+"""For an image, or one try at a part of a bundle."""
 
 KEEPALIVE_SECONDS = 30
 """How often a client pings an idle link, over gRPC or MQTT."""

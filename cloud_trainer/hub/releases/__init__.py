@@ -1,7 +1,7 @@
 """Which model each site runs: publishing, canaries, approval and rollback. docs/releases.md has the rules."""
 
 from cloud_trainer.hub.releases.history import Entry, Trial, history, live
-from cloud_trainer.hub.releases.offers import bundle_of, current, is_released_to, running
+from cloud_trainer.hub.releases.offers import bundle_of, current, is_released_to, pack, running
 from cloud_trainer.hub.releases.rollback import fallback, rollback
 from cloud_trainer.hub.releases.rollout import approve, decline, promote, publish, shortfall
 
@@ -16,6 +16,7 @@ __all__ = [
     "history",
     "is_released_to",
     "live",
+    "pack",
     "promote",
     "publish",
     "rollback",

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.store import audit, tables
-from cloud_trainer.hub.store.tables import release_parts, releases
+from cloud_trainer.hub.store.tables import members, release_parts, releases
 from edge_agent.bundle import Bundle
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import DiascreenError
@@ -63,6 +63,13 @@ class Ledger:
         """The site's live release, else the fleet's. None is the starter."""
         rows = (self.find("live", audience) for audience in (site, None))
         return next((row for row in rows if row and row.model), None)
+
+    def audience(self, site: str | None) -> list[Row]:
+        """The site's devices. For the fleet, those at sites with no release of their own."""
+        own = {live.site for live in self.each("live") if live.model}
+        enrolled = members.c.certificate.is_not(None), members.c.revoked_at.is_(None)
+        devices = self.connection.execute(members.select().where(members.c.role == "device", *enrolled))
+        return [one for one in devices if (one.sites[0] == site if site else one.sites[0] not in own)]
 
     def add(self, site: str | None, content: Content, **columns: object) -> Row:
         """A release that is held, and so unsigned."""

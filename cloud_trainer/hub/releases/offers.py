@@ -1,12 +1,17 @@
 """What a site runs, and what each of its devices is offered."""
 
+from pathlib import Path
+
 import sqlalchemy as sa
 
 from cloud_trainer.hub.home import Hub
+from cloud_trainer.hub.invites import check_site
 from cloud_trainer.hub.releases.ledger import Ledger, Row, numbered, release_of
 from cloud_trainer.hub.store.tables import release_parts, releases
 from edge_agent.bundle import Bundle
 from edge_agent.bundle.archive import starters
+from edge_agent.bundle.release_file import write_releases
+from edge_agent.bundle.signature import Release
 from edge_agent.errors import DiascreenError
 from edge_agent.wire.v1.releases_pb2 import CurrentReleases, SignedRelease
 
@@ -36,16 +41,34 @@ def starter(task: str) -> Bundle | None:
 
 
 def current(hub: Hub, site: str, device: str | None = None) -> CurrentReleases:
-    """For each task, the last release of the fleet and of the site that is live, or has the device as canary."""
-    query = releases.select().where(releases.c.state.in_(["live", "canary"]), _is_for(site))
+    """For each task, the fleet's release and the site's."""
     with hub.database.reading() as connection:
-        rows = connection.execute(query.order_by(releases.c.number)).all()
-    offered = {
-        (row.task, row.site): SignedRelease(statement=row.statement, signature=row.signature)
-        for row in rows
-        if row.state == "live" or device in row.canaries
-    }
-    return CurrentReleases(releases=offered.values())
+        rows = offered(connection, site, device)
+    return CurrentReleases(
+        releases=[SignedRelease(statement=r.statement, signature=r.signature) for r in rows]
+    )
+
+
+def offered(connection: sa.Connection, site: str, device: str | None) -> list[Row]:
+    """A release on canaries takes the place of the live one, for those devices."""
+    query = releases.select().where(releases.c.state.in_(["live", "canary"]), _is_for(site))
+    rows = connection.execute(query.order_by(releases.c.number))
+    return list({(r.task, r.site): r for r in rows if r.state == "live" or device in r.canaries}.values())
+
+
+def pack(hub: Hub, site: str, file: Path) -> list[Release]:
+    """Write the site's live releases to a file for `edge-agent install`, and return those that will run."""
+    check_site(site)
+    if file.exists():
+        raise DiascreenError(f"{file} exists. Choose another name.")
+    offer = current(hub, site)
+    statements = (Release.model_validate_json(signed.statement) for signed in offer.releases)
+    chosen = {one.task: one for one in sorted(statements, key=lambda one: (bool(one.parts), bool(one.site)))}
+    if not chosen:
+        raise DiascreenError(f"Nothing has been released to {site}, or to the fleet.")
+    digests = {part.digest for release in chosen.values() for part in release.parts.values()}
+    write_releases(file, offer, {name: hub.parts.read(name) for name in sorted(digests)})
+    return list(chosen.values())
 
 
 def is_released_to(hub: Hub, site: str, part_digest: str) -> bool:

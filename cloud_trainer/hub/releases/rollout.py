@@ -13,7 +13,6 @@ from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.invites import check_site
 from cloud_trainer.hub.releases.ledger import Ledger, Row, State, keep, numbered, release_of
 from cloud_trainer.hub.store import audit
-from cloud_trainer.hub.store.tables import members
 from edge_agent.bundle import Bundle, Manifest
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import DiascreenError
@@ -106,13 +105,7 @@ def _start(ledger: Ledger, row: Row, **columns: object) -> None:
 
 def _canaries(ledger: Ledger, row: Row) -> list[str]:
     """Drawn from the devices that would run the release, those online first. None, if it would be all."""
-    own = {live.site for live in ledger.each("live") if live.model}
-    enrolled = members.c.certificate.is_not(None), members.c.revoked_at.is_(None)
-    devices = [
-        device
-        for device in ledger.connection.execute(members.select().where(members.c.role == "device", *enrolled))
-        if (device.sites[0] == row.site if row.site else device.sites[0] not in own)
-    ]
+    devices = ledger.audience(row.site)
     online = datetime.now(timezone.utc) - SILENT_AFTER
     devices.sort(key=lambda device: (not (device.seen_at and device.seen_at > online), random.random()))
     names = [device.name for device in devices]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import grpc
 import sqlalchemy as sa
 
-from cloud_trainer.hub import records
+from cloud_trainer.hub import images, records
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.services.calls import Context, caller, work
 from cloud_trainer.hub.services.changes import Signal
@@ -19,6 +19,7 @@ Page = TypeVar("Page", pb.ResultPage, pb.VisitPage)
 
 class Gateway(GatewayServicer):
     def __init__(self, hub: Hub, changes: Signal) -> None:
+        self._hub = hub
         self._database = hub.database
         self._changes = changes
 
@@ -52,6 +53,7 @@ class Gateway(GatewayServicer):
     async def Erase(self, request: pb.EraseRequest, context: Context) -> pb.EraseResponse:
         name, (site,) = await self._admit(context, pb.Filter(site=request.site))
         scans = await work(context, records.erase, self._database, name, site, request.patient_id)
+        await work(context, images.sweep, self._hub)
         return pb.EraseResponse(scans=scans)
 
     async def _admit(self, context: Context, asked: Any) -> tuple[str, Sequence[str]]:

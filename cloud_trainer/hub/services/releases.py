@@ -6,11 +6,19 @@ import grpc
 
 from cloud_trainer.hub import releases
 from cloud_trainer.hub.home import Hub
+from cloud_trainer.hub.releases import trials
 from cloud_trainer.hub.services.calls import Context, caller, work
 from cloud_trainer.hub.services.changes import Signal
 from edge_agent.bundle import MAX_BUNDLE_BYTES
 from edge_agent.wire.limits import CHUNK_BYTES
-from edge_agent.wire.v1.releases_pb2 import Chunk, CurrentReleases, FetchRequest, WatchRequest
+from edge_agent.wire.v1.releases_pb2 import (
+    Chunk,
+    CurrentReleases,
+    FetchRequest,
+    Reported,
+    Trial,
+    WatchRequest,
+)
 from edge_agent.wire.v1.releases_pb2_grpc import ReleasesServicer
 
 
@@ -37,3 +45,8 @@ class Releases(ReleasesServicer):
                 return
             yield Chunk(content=content)
             await caller(self._hub.database, context, "device")
+
+    async def Report(self, request: Trial, context: Context) -> Reported:
+        device = await caller(self._hub.database, context, "device")
+        await work(context, trials.record, self._hub, device.sites[0], device.name, request)
+        return Reported()

@@ -22,7 +22,8 @@ class Files:
     def write(self, name: str, content: bytes) -> None:
         path = f"{self._root}/{name}"
         if isinstance(self._files, LocalFileSystem):
-            write_atomically(Path(path), content)  # fsspec neither syncs nor renames; object stores need not
+            # fsspec neither syncs nor renames; object stores need not.
+            write_atomically(Path(path), content, 0o600)
         else:
             with self._as_os_error():
                 self._files.pipe_file(path, content)
@@ -36,12 +37,13 @@ class Files:
     def delete(self, name: str) -> None:
         """Whether or not it is there."""
         with self._as_os_error(), suppress(FileNotFoundError):
-            self._files.rm_file(f"{self._root}/{name}")
+            self._files.rm(f"{self._root}/{name}")
 
     @contextmanager
     def _as_os_error(self) -> Iterator[None]:
         """Each driver has errors of its own, such as botocore's for missing credentials."""
         try:
+            self._files.invalidate_cache()  # a listing from before another replica's write would hide a file
             yield
         except Exception as error:
             raise OSError(f"The {self._title} failed: {error!r}") from error

@@ -24,18 +24,18 @@ def results_page(connection: sa.Connection, sites: Sequence[str], request: pb.Li
         *_of_one_scan(wanted),
         results.c.outcome.in_(_outcomes(wanted)),
     ]
-    return _records(_Walk(connection, conditions, request.cursor, request.page_size))
+    return _records(Walk(connection, conditions, request.cursor, request.page_size))
 
 
 def changes_page(connection: sa.Connection, sites: Sequence[str], request: pb.FollowRequest) -> pb.ResultPage:
-    return _records(_Walk(connection, [results.c.site.in_(sites), *_equal(request, "task")], request.cursor))
+    return _records(Walk(connection, [results.c.site.in_(sites), *_equal(request, "task")], request.cursor))
 
 
 def amended_page(connection: sa.Connection, site: str, device: str, cursor: str) -> pb.ResultPage:
     """The device's own scans that were read, corrected or erased."""
     amended = results.c.read_label.is_not(None) | results.c.corrected_by.is_not(None)
     conditions = [results.c.site == site, results.c.device == device, amended | (results.c.outcome == ERASED)]
-    return _records(_Walk(connection, conditions, cursor))
+    return _records(Walk(connection, conditions, cursor))
 
 
 def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.ListRequest) -> pb.VisitPage:
@@ -46,7 +46,7 @@ def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.Lis
     for condition in _of_one_scan(wanted):
         matching = sa.select(results.c.visit).where(results.c.site.in_(sites), condition).correlate(None)
         conditions.append(results.c.visit.in_(matching))
-    walk = _Walk(connection, conditions, request.cursor, request.page_size)
+    walk = Walk(connection, conditions, request.cursor, request.page_size)
 
     groups: dict[str, list[pb.Record]] = {row.visit: [] for row in walk.rows}
     scans = sa.select(results.c.visit, results.c.record).where(results.c.visit.in_(groups))
@@ -66,16 +66,21 @@ def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.Lis
     return page
 
 
-class _Walk:
-    """The next rows that match after a cursor."""
+class Walk:
+    """The next rows that match after a cursor: each one's position, and its `columns`."""
 
     def __init__(
-        self, connection: sa.Connection, conditions: Sequence[Condition], cursor: str, size: int = 0
+        self,
+        connection: sa.Connection,
+        conditions: Sequence[Condition],
+        cursor: str,
+        size: int = 0,
+        columns: Sequence[sa.ColumnElement[Any]] = (results.c.visit, results.c.record),
     ) -> None:
         size = min(size or MAX_PAGE_RESULTS, MAX_PAGE_RESULTS)
         # Writers take turns, so all that is numbered up to `last` is committed, and visible from here on.
         self._epoch, last = connection.execute(sa.select(hub.c.epoch, hub.c.last_position)).one()
-        query = sa.select(results.c.position, results.c.visit, results.c.record).where(*conditions)
+        query = sa.select(results.c.position, *columns).where(*conditions)
         query = query.where(results.c.position > self._position(cursor), results.c.position <= last)
         rows = connection.execute(query.order_by(results.c.position).limit(size + 1)).all()
         self.rows, self.more = rows[:size], len(rows) > size
@@ -91,7 +96,7 @@ class _Walk:
         return int(position) if epoch == self._epoch else 0
 
 
-def _records(walk: _Walk) -> pb.ResultPage:
+def _records(walk: Walk) -> pb.ResultPage:
     page, size = pb.ResultPage(more=walk.more, cursor=walk.end), 0
     for row in walk.rows:
         page.records.add(cursor=walk.cursor(row.position)).MergeFromString(row.record)

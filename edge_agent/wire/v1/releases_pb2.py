@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x64iascreen/v1/releases.proto\x12\x0c\x64iascreen.v1\"\x0e\n\x0cWatchRequest\"@\n\x0f\x43urrentReleases\x12-\n\x08releases\x18\x01 \x03(\x0b\x32\x1b.diascreen.v1.SignedRelease\"5\n\rSignedRelease\x12\x11\n\tstatement\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\".\n\x0c\x46\x65tchRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\"\x18\n\x05\x43hunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x32\x8c\x01\n\x08Releases\x12\x44\n\x05Watch\x12\x1a.diascreen.v1.WatchRequest\x1a\x1d.diascreen.v1.CurrentReleases0\x01\x12:\n\x05\x46\x65tch\x12\x1a.diascreen.v1.FetchRequest\x1a\x13.diascreen.v1.Chunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x64iascreen/v1/releases.proto\x12\x0c\x64iascreen.v1\"\x0e\n\x0cWatchRequest\"@\n\x0f\x43urrentReleases\x12-\n\x08releases\x18\x01 \x03(\x0b\x32\x1b.diascreen.v1.SignedRelease\"5\n\rSignedRelease\x12\x11\n\tstatement\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\".\n\x0c\x46\x65tchRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\"\x18\n\x05\x43hunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"`\n\x05Trial\x12\x0f\n\x07release\x18\x01 \x01(\r\x12\x14\n\x07\x66\x61ilure\x18\x02 \x01(\tH\x00\x88\x01\x01\x12$\n\x06shadow\x18\x03 \x01(\x0b\x32\x14.diascreen.v1.ShadowB\n\n\x08_failure\"q\n\x06Shadow\x12\r\n\x05scans\x18\x01 \x01(\r\x12\x16\n\x0enewly_referred\x18\x02 \x01(\r\x12\x15\n\rnewly_routine\x18\x03 \x01(\r\x12\x14\n\x0cnewly_retake\x18\x04 \x01(\r\x12\x13\n\x0bscore_shift\x18\x05 \x01(\x01\"\n\n\x08Reported2\xc3\x01\n\x08Releases\x12\x44\n\x05Watch\x12\x1a.diascreen.v1.WatchRequest\x1a\x1d.diascreen.v1.CurrentReleases0\x01\x12:\n\x05\x46\x65tch\x12\x1a.diascreen.v1.FetchRequest\x1a\x13.diascreen.v1.Chunk0\x01\x12\x35\n\x06Report\x12\x13.diascreen.v1.Trial\x1a\x16.diascreen.v1.Reportedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,6 +41,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FETCHREQUEST']._serialized_end=228
   _globals['_CHUNK']._serialized_start=230
   _globals['_CHUNK']._serialized_end=254
-  _globals['_RELEASES']._serialized_start=257
-  _globals['_RELEASES']._serialized_end=397
+  _globals['_TRIAL']._serialized_start=256
+  _globals['_TRIAL']._serialized_end=352
+  _globals['_SHADOW']._serialized_start=354
+  _globals['_SHADOW']._serialized_end=467
+  _globals['_REPORTED']._serialized_start=469
+  _globals['_REPORTED']._serialized_end=479
+  _globals['_RELEASES']._serialized_start=482
+  _globals['_RELEASES']._serialized_end=677
 # @@protoc_insertion_point(module_scope)

@@ -40,7 +40,7 @@ class CurrentReleases(_message.Message):
     RELEASES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def releases(self) -> _containers.RepeatedCompositeFieldContainer[Global___SignedRelease]:
-        """One for each task: the site's latest release, else the fleet's."""
+        """For each task, the fleet's latest release and the site's. The site's runs, unless it has no parts."""
 
     def __init__(
         self,
@@ -64,6 +64,7 @@ class SignedRelease(_message.Message):
     statement: _builtins.bytes
     """UTF-8 JSON: {"format": 1, "number": 7, "task": "retina", "site": null, "parts": {NAME: {"digest":
     SHA-256, "size": BYTES}}}. `site` is the audience, and null is the fleet. The manifest is a part.
+    A release with no parts withdraws its audience's model.
     """
     signature: _builtins.bytes
     """Ed25519, over "diascreen release\\n" and then the statement."""
@@ -124,3 +125,82 @@ class Chunk(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Chunk: _TypeAlias = Chunk  # noqa: Y015
+
+@_typing.final
+class Trial(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELEASE_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    SHADOW_FIELD_NUMBER: _builtins.int
+    release: _builtins.int
+    failure: _builtins.str
+    """Why the device does not run it: a failed self-test, or a crash. At most 255 characters."""
+    @_builtins.property
+    def shadow(self) -> Global___Shadow: ...
+    def __init__(
+        self,
+        *,
+        release: _builtins.int = ...,
+        failure: _builtins.str | None = ...,
+        shadow: Global___Shadow | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "failure", b"failure", "shadow", b"shadow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "failure", b"failure", "release", b"release", "shadow", b"shadow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__failure: _TypeAlias = _typing.Literal["failure"]  # noqa: Y015
+    _WhichOneofArgType__failure: _TypeAlias = _typing.Literal["_failure", b"_failure"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__failure) -> _WhichOneofReturnType__failure | None: ...
+
+Global___Trial: _TypeAlias = Trial  # noqa: Y015
+
+@_typing.final
+class Shadow(_message.Message):
+    """How a release differed from the model before it, on the device's recent graded scans."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCANS_FIELD_NUMBER: _builtins.int
+    NEWLY_REFERRED_FIELD_NUMBER: _builtins.int
+    NEWLY_ROUTINE_FIELD_NUMBER: _builtins.int
+    NEWLY_RETAKE_FIELD_NUMBER: _builtins.int
+    SCORE_SHIFT_FIELD_NUMBER: _builtins.int
+    scans: _builtins.int
+    newly_referred: _builtins.int
+    newly_routine: _builtins.int
+    newly_retake: _builtins.int
+    """Scans that it could not grade."""
+    score_shift: _builtins.float
+    """The mean rise in the referable score, over the scans that it graded."""
+    def __init__(
+        self,
+        *,
+        scans: _builtins.int = ...,
+        newly_referred: _builtins.int = ...,
+        newly_routine: _builtins.int = ...,
+        newly_retake: _builtins.int = ...,
+        score_shift: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["newly_referred", b"newly_referred", "newly_retake", b"newly_retake", "newly_routine", b"newly_routine", "scans", b"scans", "score_shift", b"score_shift"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Shadow: _TypeAlias = Shadow  # noqa: Y015
+
+@_typing.final
+class Reported(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Reported: _TypeAlias = Reported  # noqa: Y015

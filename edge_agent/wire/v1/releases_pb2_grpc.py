@@ -45,6 +45,11 @@ class ReleasesStub:
                 request_serializer=diascreen_dot_v1_dot_releases__pb2.FetchRequest.SerializeToString,
                 response_deserializer=diascreen_dot_v1_dot_releases__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.Report = channel.unary_unary(
+                '/diascreen.v1.Releases/Report',
+                request_serializer=diascreen_dot_v1_dot_releases__pb2.Trial.SerializeToString,
+                response_deserializer=diascreen_dot_v1_dot_releases__pb2.Reported.FromString,
+                _registered_method=True)
 
 
 class ReleasesServicer:
@@ -65,6 +70,13 @@ class ReleasesServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Report(self, request, context):
+        """How a release fared on the caller. The last report stands, and a failure may roll the release back.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ReleasesServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +89,11 @@ def add_ReleasesServicer_to_server(servicer, server):
                     servicer.Fetch,
                     request_deserializer=diascreen_dot_v1_dot_releases__pb2.FetchRequest.FromString,
                     response_serializer=diascreen_dot_v1_dot_releases__pb2.Chunk.SerializeToString,
+            ),
+            'Report': grpc.unary_unary_rpc_method_handler(
+                    servicer.Report,
+                    request_deserializer=diascreen_dot_v1_dot_releases__pb2.Trial.FromString,
+                    response_serializer=diascreen_dot_v1_dot_releases__pb2.Reported.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +151,33 @@ class Releases:
             '/diascreen.v1.Releases/Fetch',
             diascreen_dot_v1_dot_releases__pb2.FetchRequest.SerializeToString,
             diascreen_dot_v1_dot_releases__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Report(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/diascreen.v1.Releases/Report',
+            diascreen_dot_v1_dot_releases__pb2.Trial.SerializeToString,
+            diascreen_dot_v1_dot_releases__pb2.Reported.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class ReleasesStub:
     """Sends the releases that the caller should run: at once, even if there are none, then on each change."""
     Fetch: _grpc.UnaryStreamMultiCallable[_releases_pb2.FetchRequest, _releases_pb2.Chunk]
     """Sends one part, in order. NOT_FOUND unless a release for the caller's site or the fleet lists it."""
+    Report: _grpc.UnaryUnaryMultiCallable[_releases_pb2.Trial, _releases_pb2.Reported]
+    """How a release fared on the caller. The last report stands, and a failure may roll the release back."""
 
 @_typing.type_check_only
 class ReleasesAsyncStub(ReleasesStub):
@@ -47,6 +49,8 @@ class ReleasesAsyncStub(ReleasesStub):
     """Sends the releases that the caller should run: at once, even if there are none, then on each change."""
     Fetch: _aio.UnaryStreamMultiCallable[_releases_pb2.FetchRequest, _releases_pb2.Chunk]  # type: ignore[assignment]
     """Sends one part, in order. NOT_FOUND unless a release for the caller's site or the fleet lists it."""
+    Report: _aio.UnaryUnaryMultiCallable[_releases_pb2.Trial, _releases_pb2.Reported]  # type: ignore[assignment]
+    """How a release fared on the caller. The last report stands, and a failure may roll the release back."""
 
 class ReleasesServicer(metaclass=_abc_1.ABCMeta):
     """For devices."""
@@ -66,5 +70,13 @@ class ReleasesServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_releases_pb2.Chunk], _abc.AsyncIterator[_releases_pb2.Chunk]]:
         """Sends one part, in order. NOT_FOUND unless a release for the caller's site or the fleet lists it."""
+
+    @_abc_1.abstractmethod
+    def Report(
+        self,
+        request: _releases_pb2.Trial,
+        context: _ServicerContext,
+    ) -> _typing.Union[_releases_pb2.Reported, _abc.Awaitable[_releases_pb2.Reported]]:
+        """How a release fared on the caller. The last report stands, and a failure may roll the release back."""
 
 def add_ReleasesServicer_to_server(servicer: ReleasesServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

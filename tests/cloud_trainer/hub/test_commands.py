@@ -38,12 +38,8 @@ def test_release_warns_of_what_was_overridden_and_of_an_unknown_site(state, tmp_
     inert_bundle(sensitivity=None).write(file := tmp_path / "model.bundle")
     assert "--force" in str(run(state.home, "release", file).exception)
     outcome = run(state.home, "release", file, "--force", "--site", "nroth", "--json")
-    assert json.loads(outcome.stdout) == {
-        "number": 1,
-        "task": "retina",
-        "site": "nroth",
-        "model": inert_bundle().id,
-    }
+    expected = {"number": 1, "task": "retina", "site": "nroth", "model": inert_bundle().id, "state": "live"}
+    assert json.loads(outcome.stdout).items() >= expected.items()
     assert "never been evaluated" in outcome.stderr
     assert "nothing has been invited to nroth" in outcome.stderr
 
@@ -118,3 +114,19 @@ def test_a_backup_is_restored_only_whole_and_over_nothing(hub, state, tmp_path):
     assert "another hub's keys" in str(run(state.home, "restore", file).exception)
     assert run(tmp_path / "new", "restore", file).exit_code == 0
     assert rows(run(tmp_path / "new", "audit", "--json"))[-1]["action"] == "restore"
+
+
+def test_a_person_approves_promotes_and_rolls_back_a_release(hub, site):
+    def state_after(*command):
+        outcome = run(hub.home, *command, "--json")
+        assert outcome.exit_code == 0, outcome.exception
+        return json.loads(outcome.stdout)["state"]
+
+    hub.new_member(site), hub.new_member(site)
+    number = hub.release(inert_bundle(), site, canary=0.5, hold="It refers fewer patients.").number
+    assert "held, not canary" in str(run(hub.home, "promote", number).exception)
+    assert state_after("approve", number, "--by", "the lead") == "canary"
+    assert state_after("promote", number) == "live"
+    assert state_after("rollback", "--site", site, "--reason", "Too many misses.") == "live"
+    assert "Too many misses." in run(hub.home, "releases", "--site", site).stdout
+    assert "no release" in str(run(hub.home, "rollback", "--site", site).exception)

@@ -6,11 +6,14 @@ from datetime import datetime, timezone
 import pytest
 
 from cloud_trainer.hub import releases
+from cloud_trainer.hub.ingest import ingest
+from cloud_trainer.hub.releases import trials
 from cloud_trainer.hub.store.tables import members
 from edge_agent.bundle import HEAD, archive
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import DiascreenError
-from tests.fleet import inert_bundle
+from edge_agent.wire.v1.releases_pb2 import Trial
+from tests.fleet import batch_of, graded, inert_bundle
 
 DEVICES = {f"{site}-{n}": site for site in ("north", "south") for n in range(4)}
 
@@ -129,6 +132,55 @@ def test_a_site_that_steps_back_from_the_fleet_rejoins_it_at_its_next_release(st
     assert roll_back(state, "north") == ("starter", "fleet 1")
     publish(state, "fleet 2")
     assert runs(state) == ("fleet 2", "fleet 2")
+
+
+def report(state, device, number, failure=None):
+    trials.record(state, DEVICES[device], device, Trial(release=number, failure=failure))
+
+
+def test_canaries_promote_a_release_by_grading_enough_scans(state):
+    publish(state, "new", canary=0.1)
+    (entry,) = releases.history(state)
+    (canary,) = entry.canaries
+    scans = [graded(str(n), model=entry.model) for n in range(state.settings.canary_scans)]
+    for arriving, expected in ((scans[1:], "starter"), (scans[:1], "new")):
+        ingest(state.database, DEVICES[canary], canary, batch_of(*arriving))
+        trials.promote_proven(state)
+        assert releases.running(state, "retina", None).parts[HEAD].decode() == expected
+
+
+def test_a_failure_on_a_canary_rolls_the_release_back_and_one_elsewhere_is_ignored(state):
+    number = publish(state, "new", canary=0.1)
+    (canary,) = releases.history(state)[0].canaries
+    report(state, next(name for name in DEVICES if name != canary), number, "It crashed.")
+    assert states(state) == ["canary"]
+    report(state, canary, number, "It crashed.")
+    assert runs(state) == ("starter", "starter")
+    assert releases.history(state)[0].reason == f"It failed on {canary}: It crashed."
+
+
+def test_one_site_can_roll_back_neither_the_fleet_nor_another_site(state):
+    norths = publish(state, "own", "north")
+    report(state, "south-0", norths, "It crashed.")
+    assert runs(state) == ("own", "starter")
+    roll_back(state, "north")
+    fleets = publish(state, "fleet")
+    for device in ("south-0", "south-1", "south-2"):
+        report(state, device, fleets, "It crashed.")
+    assert runs(state) == ("fleet", "fleet")
+    report(state, "north-0", fleets, "It crashed.")
+    assert runs(state) == ("starter", "starter")
+
+
+def test_one_faulty_device_undoes_neither_a_release_that_works_nor_a_rollback(state):
+    publish(state, "first", "north")
+    number = publish(state, "second", "north")
+    for device, failure in (("north-0", None), ("north-1", None), ("north-2", "It crashed.")):
+        report(state, device, number, failure)
+    assert runs(state)[0] == "second"
+    report(state, "north-1", number, "It crashed.")
+    report(state, "north-1", releases.live(state, "retina", "north").number, "It crashed.")
+    assert runs(state)[0] == "first"
 
 
 def test_no_sequence_of_commands_offers_a_device_a_lower_number(state):

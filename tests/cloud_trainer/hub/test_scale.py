@@ -14,6 +14,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from cloud_trainer.hub import images, releases
 from cloud_trainer.hub.backup import backup, restore
 from cloud_trainer.hub.drift import check
 from cloud_trainer.hub.fleet import fleet
@@ -26,10 +27,12 @@ from edge_agent.identity import enroll
 from edge_agent.identity.token import Token
 from edge_agent.uplink import MqttTransport
 from edge_agent.wire import topics
-from edge_agent.wire.v1.releases_pb2 import FetchRequest, WatchRequest
+from edge_agent.wire.v1.learning_pb2 import Features, ImageChunk, ListWantedRequest
+from edge_agent.wire.v1.learning_pb2_grpc import LearningStub
+from edge_agent.wire.v1.releases_pb2 import FetchRequest, Trial, WatchRequest
 from edge_agent.wire.v1.releases_pb2_grpc import ReleasesStub
 from tests.cloud_trainer.hub import servers
-from tests.fleet import RunningHub, batch_of, deliver, eventually, graded, inert_bundle, read_of
+from tests.fleet import RunningHub, batch_of, deliver, eventually, graded, inert_bundle, png, read_of
 
 
 def configure(home, **settings):
@@ -148,6 +151,27 @@ def test_a_release_reaches_another_replicas_device_through_s3(cluster, hub, site
         chunks = ReleasesStub(link).Fetch(FetchRequest(digest=digest(backbone), offset=7), timeout=120)
         assert b"".join(chunk.content for chunk in chunks) == backbone[7:]
     assert not (hub.home / "parts").exists()
+
+
+def test_what_one_replica_took_in_another_rolls_back_and_erases(cluster, hub, site):
+    device, bundle = hub.new_member(site), inert_bundle()
+    number = hub.release(bundle, site).number
+    deliver(device, batch_of(graded("a", patient_id="p"), read_of("a", "mild")))
+    with at(cluster.replicas[1], device).channel() as link, Hub(hub.home) as state:
+        learning = LearningStub(link)
+        (wanted,) = learning.ListWanted(ListWantedRequest(images=True), timeout=120).scans
+        assert (wanted.releases, wanted.image) == ([number], True)
+        learning.AddFeatures(
+            Features(scan_id="a", backbone_id=bundle.backbone_id, features=b"00"), timeout=120
+        )
+        learning.ShareImage(iter([ImageChunk(scan_id="a", preparation="{}", content=png())]), timeout=120)
+        (image,) = images.shared(state, "retina", [site])
+        assert digest(images.read(state, image)) == image.digest
+        hub.gateway(site).erase(site, "p")
+        with pytest.raises(OSError, match="FileNotFound"):
+            images.read(state, image)
+        ReleasesStub(link).Report(Trial(release=number, failure="It crashed."), timeout=120)
+        assert [entry.state for entry in releases.history(state, site=site)] == ["rolled-back", "live"]
 
 
 def test_replicas_share_mosquittos_batches_and_outlast_it_and_each_other(cluster, hub, site, connect):

@@ -22,7 +22,9 @@ from edge_agent.wire.v1.gateway_pb2 import (
     ListRequest,
 )
 from edge_agent.wire.v1.gateway_pb2_grpc import GatewayStub
-from edge_agent.wire.v1.releases_pb2 import FetchRequest, WatchRequest
+from edge_agent.wire.v1.learning_pb2 import Features, ListWantedRequest
+from edge_agent.wire.v1.learning_pb2_grpc import LearningStub
+from edge_agent.wire.v1.releases_pb2 import FetchRequest, Trial, WatchRequest
 from edge_agent.wire.v1.releases_pb2_grpc import ReleasesStub
 from edge_agent.wire.v1.uplink_pb2 import ListAmendedRequest
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkStub
@@ -40,6 +42,10 @@ CALLS = {
     "Deliver": lambda link: UplinkStub(link).Deliver(batch_of(graded("a")), timeout=20),
     "Watch": lambda link: next(ReleasesStub(link).Watch(WatchRequest(), timeout=20)),
     "Fetch": lambda link: next(ReleasesStub(link).Fetch(FetchRequest(digest=digest(b"head")), timeout=20)),
+    "Report": lambda link: ReleasesStub(link).Report(Trial(), timeout=20),
+    "ListWanted": lambda link: LearningStub(link).ListWanted(ListWantedRequest(), timeout=20),
+    "AddFeatures": lambda link: LearningStub(link).AddFeatures(Features(), timeout=20),
+    "ShareImage": lambda link: LearningStub(link).ShareImage(iter([]), timeout=20),
     "ListResults": lambda link: GatewayStub(link).ListResults(ListRequest(), timeout=20),
     "Follow": lambda link: next(GatewayStub(link).Follow(FollowRequest(), timeout=20)),
 }
@@ -80,8 +86,8 @@ def test_each_role_reaches_only_its_own_calls(hub, site, stranger):
     denied = dict.fromkeys(CALLS, Code.PERMISSION_DENIED)
     assert codes(stranger("token")) == denied | {"Enroll": Code.INVALID_ARGUMENT}
     assert codes(hub.new_member(site)) == denied | dict.fromkeys(
-        ["Renew", "ListAmended", "Deliver", "Watch", "Fetch"], Code.OK
-    )
+        ["Renew", "ListAmended", "Deliver", "Watch", "Fetch", "Report", "ListWanted"], Code.OK
+    ) | dict.fromkeys(["AddFeatures", "ShareImage"], Code.INVALID_ARGUMENT)
     gateway = hub.new_member(site, role="gateway")
     assert codes(gateway) == denied | dict.fromkeys(
         ["Renew", "ListResults", "ListVisits", "Follow", "AddReads", "Correct"], Code.OK

@@ -1,29 +1,20 @@
+import shutil
+from contextlib import suppress
+from types import SimpleNamespace
+
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from edge_agent.bundle import BACKBONE, HEAD, MANIFEST, Bundle, archive, digest
+from edge_agent.bundle import BACKBONE, HEAD, MANIFEST, Bundle, digest
+from edge_agent.bundle.archive import STARTERS
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import BundleError
-from edge_agent.updates import CurrentModel, ReleaseWatcher
-from edge_agent.updates.watcher import UP_TO_DATE
-from tests.edge_agent.threads import running
-from tests.fleet import RunningHub, eventually
+from edge_agent.updates import Models
+from edge_agent.updates.fuse import CRASHED, STRIKES
+from edge_agent.updates.installing import trials
+from edge_agent.wire.v1.releases_pb2 import CurrentReleases
 
 KEY = Ed25519PrivateKey.generate()
-
-
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    with RunningHub(tmp_path_factory.mktemp("updates") / "hub") as hub:
-        yield hub
-
-
-@pytest.fixture(autouse=True)
-def starter(bundle_file, tmp_path, monkeypatch):
-    bundle = Bundle.open(bundle_file).replace(name="starter")
-    bundle.write(tmp_path / "starters/retina.bundle")
-    monkeypatch.setattr(archive, "STARTERS", tmp_path / "starters")
-    return bundle
 
 
 class Device:
@@ -35,11 +26,12 @@ class Device:
         self.identity.release_key = KEY.public_key()
         self.restart()
 
-    def restart(self, given=None):
-        self.model = CurrentModel(self.home, self.identity, given)
+    def restart(self, *given):
+        self.models = Models(self.home, lambda: self.identity, given)
 
-    def offer(self, bundle, number, site=None, key=KEY, link=lambda content: [content]):
-        parts = {digest(content): (name, content) for name, content in bundle.parts.items()}
+    def offer(self, bundle, number, site=None, key=KEY, link=lambda part: [part], alter=None, compare=None):
+        """Raises a refusal. With no bundle, the release withdraws."""
+        parts = {digest(part): (name, part) for name, part in bundle.parts.items()} if bundle else {}
         self.fetched = []
 
         def fetch(wanted, offset):
@@ -47,47 +39,93 @@ class Device:
             self.fetched.append((name, offset))
             return link(content[offset:])
 
-        return self.model.offer(Release.of(bundle, number, site).sign(key), self.identity, fetch)
+        empty = Release(number=number, task="retina", site=site, parts={})
+        signed = (Release.of(bundle, number, site) if bundle else empty).sign(key)
+        if alter:
+            alter(signed)
+        for refusal in self.models.offer(CurrentReleases(releases=[signed]), self.identity, fetch, compare):
+            raise BundleError(refusal)
+
+    def die_while_grading(self, screener=None):
+        """Restart on the disk as it was in mid-scan."""
+        left = self.home.with_name(f"{self.home.name}+")
+
+        def read(model):
+            shutil.copytree(self.home, left)
+            raise KeyboardInterrupt
+
+        with suppress(KeyboardInterrupt):
+            (screener or self.models["retina"]).grade(SimpleNamespace(read=read))
+        self.home = left
+        self.restart()
 
     @property
     def runs(self):
-        return self.model.screener.bundle.manifest.name
+        return self.models["retina"].bundle.manifest.name
+
+    @property
+    def failures(self):
+        return {trial.release: trial.failure for trial in trials(self.models.main) if trial.failure}
 
 
 @pytest.fixture
-def device(hub, tmp_path):
+def device(hub, starter, tmp_path):
     return Device(hub, tmp_path / "home")
 
 
 def test_a_release_fetches_only_what_is_missing_and_survives_a_restart(device, starter):
     assert device.runs == "starter"
-    assert device.offer(starter.replace(name="one"), 1)
+    device.offer(starter.replace(name="one"), 1)
     assert (device.runs, device.fetched) == ("one", [(MANIFEST, 0)])
     device.offer(starter.replace(name="two"), 2)
+    device.offer(starter.replace(name="three"), 3)
     device.restart()
-    assert device.runs == "two"
-    assert not device.offer(starter.replace(name="two"), 2)
-    assert len(list((device.home / "models/retina").iterdir())) == len(starter.parts)
+    running = device.models["retina"]
+    device.offer(starter.replace(name="three"), 3)
+    assert (device.runs, device.models["retina"]) == ("three", running)
+    assert len(list((device.home / "models/retina/parts").iterdir())) == len(starter.parts) + 1
+
+
+def renumber(signed):
+    signed.statement = signed.statement.replace(b'"number":4', b'"number":9')
 
 
 @pytest.mark.parametrize(
     ("offer", "fault"),
     [
         ({"number": 6, "site": "north", "key": Ed25519PrivateKey.generate()}, "not signed"),
+        (
+            {"number": 6, "site": "north", "alter": lambda signed: signed.ClearField("signature")},
+            "not signed",
+        ),
+        ({"number": 4, "site": "north", "alter": renumber}, "not signed"),
         ({"number": 6, "site": "south"}, "another site"),
         ({"number": 5, "site": "north"}, "not newer"),
         ({"number": 4, "site": "north"}, "not newer"),
-        ({"number": 6}, "site has its own"),
         ({"number": 6, "site": "north", "link": lambda content: [content[::-1]]}, "not the one"),
         ({"number": 6, "site": "north", "link": lambda content: iter(lambda: content, None)}, "not the one"),
     ],
 )
-def test_a_forged_misdirected_replayed_or_altered_release_is_refused(device, starter, offer, fault):
+def test_a_forged_unsigned_misdirected_replayed_or_altered_release_is_refused(device, starter, offer, fault):
     device.offer(starter.replace(name="good"), 5, "north")
     device.restart()
     with pytest.raises(BundleError, match=fault):
         device.offer(starter.replace(name="bad"), **offer)
-    assert device.runs == "good"
+    assert (device.runs, device.failures) == ("good", {})
+
+
+def test_a_sites_release_outranks_the_fleets_until_it_is_withdrawn_and_cannot_be_replayed(device, starter):
+    own, fleets = starter.replace(name="own"), starter.replace(name="fleet")
+    device.offer(fleets, 1)
+    device.offer(own, 2, "north")
+    device.offer(fleets, 3)
+    assert device.runs == "own"
+    device.offer(None, 4, "north")
+    assert device.runs == "fleet"
+    with pytest.raises(BundleError, match="not newer"):
+        device.offer(own, 2, "north")
+    device.offer(None, 5)
+    assert device.runs == "starter"
 
 
 def test_a_release_that_fails_its_self_test_is_never_installed(device, starter):
@@ -95,7 +133,33 @@ def test_a_release_that_fails_its_self_test_is_never_installed(device, starter):
         device.offer(starter.replace({HEAD: starter.parts[BACKBONE]}, name="broken"), 1)
     assert device.runs == "starter"
     device.restart()
-    assert device.runs == "starter"
+    assert (device.runs, list(device.failures)) == ("starter", [1])
+
+
+def test_a_release_that_keeps_crashing_gives_way_to_the_one_before(device, starter, photo_files):
+    device.offer(starter.replace(name="one"), 1)
+    device.offer(starter.replace(name="two"), 2)
+    for _ in range(STRIKES - 1):
+        device.die_while_grading()
+    assert device.models["retina"].screen(photo_files[0]).status == "ok"
+    for _ in range(STRIKES):
+        assert device.runs == "two"
+        device.die_while_grading()
+    assert (device.runs, device.failures) == ("one", {2: CRASHED})
+    with pytest.raises(BundleError, match="crashed"):
+        device.offer(starter.replace(name="two"), 2)
+
+
+def test_a_release_that_dies_late_in_its_shadow_run_is_not_tried_for_ever(device, starter, photo_files):
+    def compare(candidate):
+        candidate.screen(photo_files[0])
+        device.die_while_grading(candidate)
+        raise KeyboardInterrupt
+
+    for _ in range(STRIKES):
+        with pytest.raises(KeyboardInterrupt):
+            device.offer(starter.replace(name="one"), 1, compare=compare)
+    assert (device.runs, device.failures) == ("starter", {1: CRASHED})
 
 
 def test_a_broken_download_resumes(device, starter):
@@ -110,10 +174,10 @@ def test_a_broken_download_resumes(device, starter):
     assert (device.runs, device.fetched) == ("one", [(MANIFEST, 100)])
 
 
-def test_a_release_damaged_on_disk_gives_way_to_the_starter_until_it_is_resent(device, starter):
+def test_a_release_damaged_on_disk_gives_way_until_it_is_resent(device, starter):
     bundle = starter.replace(name="two")
     device.offer(bundle, 2)
-    (device.home / "models/retina" / digest(bundle.parts[MANIFEST])).write_bytes(b"rot")
+    (device.home / "models/retina/parts" / digest(bundle.parts[MANIFEST])).write_bytes(b"rot")
     device.restart()
     assert device.runs == "starter"
     with pytest.raises(BundleError, match="not newer"):
@@ -122,23 +186,16 @@ def test_a_release_damaged_on_disk_gives_way_to_the_starter_until_it_is_resent(d
     assert device.runs == "two"
 
 
-def test_a_given_model_outranks_every_release(device, starter, tmp_path):
-    device.offer(starter.replace(name="one"), 1, "north")
+def test_tasks_have_their_own_releases_and_load_when_first_needed(device, starter, tmp_path):
+    risk = Bundle.open(STARTERS / "heart-risk.bundle")
     starter.replace(name="given").write(tmp_path / "given.bundle")
-    device.restart(given=str(tmp_path / "given.bundle"))
-    assert not device.offer(starter.replace(name="two"), 2, "north")
-    assert device.runs == "given"
-
-
-def test_a_device_follows_its_hub_past_a_bad_release(hub, starter, tmp_path):
-    identity = hub.enrol(tmp_path / "home", "north")
-    model, states = CurrentModel(tmp_path / "home", identity), []
-    with running(ReleaseWatcher(model, identity, states.append).run):
-        hub.release(starter.replace(name="fleet"))
-        eventually(lambda: model.screener.bundle.manifest.name == "fleet")
-        hub.release(starter.replace({HEAD: b"not a graph"}), "north")
-        eventually(lambda: states and states[-1].startswith("Refused"))
-        assert model.screener.bundle.manifest.name == "fleet"
-        hub.release(starter.replace(name="site"), "north")
-        eventually(lambda: states[-1] == UP_TO_DATE)
-        assert model.screener.bundle.manifest.name == "site"
+    device.restart(str(tmp_path / "given.bundle"))
+    assert (list(device.models), device.models.get("heart-risk")) == (["retina"], None)
+    device.offer(starter.replace(name="passed-over"), 2, "north")
+    device.offer(risk, 1)
+    assert (list(device.models), device.models.running()) == (["retina", "heart-risk"], {})
+    assert (device.runs, device.models["heart-risk"].bundle.id) == ("given", risk.id)
+    assert {task: it.release for task, it in device.models.running().items()} == {
+        "retina": None,
+        "heart-risk": 1,
+    }
