@@ -2,7 +2,7 @@
 
 import sys
 
-from cloud_trainer.cli import demo, evaluate, export, hub, models, releases
+from cloud_trainer.cli import demo, evaluate, export, hub, models, releases, retrain
 from edge_agent.cli.console import new_app, run
 
 app = new_app("Train, tune and release screening models, and run the hub.")
@@ -12,6 +12,7 @@ for command in (
     evaluate.evaluate,
     *hub.COMMANDS,
     *releases.COMMANDS,
+    retrain.retrain,
     demo.demo,
 ):
     app.command()(command)

@@ -55,7 +55,7 @@ def over_time(
     conditions = [results.c.site == site, results.c.task == task]
     conditions += [results.c.received_at >= since] if since else []
     periods: dict[object, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
-    reads = labelled.read_scans(connection, *conditions, features=False)
+    reads = labelled.read_scans(connection, *conditions)
     tallies = sorted(labelled.tallies(connection, *conditions), key=lambda tally: tally.first)
     for kind, rows in enumerate((tallies, reads)):
         for row in rows:

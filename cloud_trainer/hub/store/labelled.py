@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cloud_trainer.hub.store.tables import results
+from cloud_trainer.hub.store.tables import amendments, results
 
 Rows = Sequence[sa.Row[Any]]
 
@@ -14,12 +14,24 @@ _PROBABILITY = sa.func.coalesce(results.c.review_probability, sa.literal_column(
 _GROUP = (results.c.site, results.c.model, results.c.referable, _PROBABILITY, _DAY)
 _READ = results.c.read_label.is_not(None)
 
+FIRST_READ = (
+    sa.select(sa.func.min(amendments.c.received_at))
+    .where(amendments.c.site == results.c.site, amendments.c.scan_id == results.c.scan_id)
+    .where(amendments.c.kind == "read")
+    .scalar_subquery()
+)
+"""A column for `read_scans`: when the scan's first read reached the hub."""
 
-def read_scans(connection: sa.Connection, *conditions: sa.ColumnElement[bool], features: bool) -> Rows:
-    """In the order of their arrival."""
-    names = ("scan_id", "device", "arrival", "received_at", "patient_id", "picked_for_review", "read_label")
-    columns = [results.c[name] for name in (*names, *(("backbone_id", "features") if features else ()))]
-    query = sa.select(*_GROUP, *columns).where(results.c.status == "ok", _READ, *conditions)
+
+def read_scans(
+    connection: sa.Connection, *conditions: sa.ColumnElement[bool], **more: sa.ColumnElement[Any]
+) -> Rows:
+    """In the order of their arrival, with any `more` columns."""
+    columns = results.c[
+        "scan_id", "device", "received_at", "changed_at", "patient_id", "picked_for_review", "read_label"
+    ]
+    query = sa.select(*_GROUP, *columns, *(column.label(name) for name, column in more.items()))
+    query = query.where(results.c.status == "ok", _READ, *conditions)
     return connection.execute(query.order_by(results.c.arrival)).all()
 
 
@@ -39,4 +51,4 @@ def tallies(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> R
 def sites_and_tasks(connection: sa.Connection) -> list[tuple[str, str]]:
     """Each site and task that has a second read."""
     query = sa.select(results.c.site, results.c.task).where(_READ).distinct()
-    return sorted(connection.execute(query).tuples())
+    return sorted((row.site, row.task) for row in connection.execute(query))

@@ -1,0 +1,1 @@
+"""From second reads to a candidate, to a comparison, to a release."""

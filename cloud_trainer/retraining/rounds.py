@@ -1,0 +1,85 @@
+"""Retraining every site that was asked for, once or on a schedule."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+from sqlalchemy.exc import SQLAlchemyError
+
+from cloud_trainer.hub.home import Hub
+from cloud_trainer.hub.invites import invited_sites
+from cloud_trainer.hub.store import labelled
+from cloud_trainer.retraining.heads import retrain
+from cloud_trainer.retraining.job import Job, Outcome
+from edge_agent.decision import CLASSES
+from edge_agent.errors import DiascreenError
+
+log = logging.getLogger(__name__)
+
+Group = tuple[str, ...]
+
+
+def check_choice(hub: Hub, task: str | None, sites: Sequence[str]) -> None:
+    if task is not None and task not in CLASSES:
+        raise DiascreenError(f"There is no task {task!r}. Choose from: {', '.join(CLASSES)}.")
+    if unknown := sorted(set(sites) - set(invited_sites(hub))):
+        raise DiascreenError(f"Nothing has been invited to {unknown[0]!r}. Check its spelling.")
+
+
+def one_round(
+    hub: Hub,
+    task: str | None,
+    sites: Sequence[str],
+    groups: Sequence[Group],
+    job_for: Callable[[str, Group], Job],
+) -> Iterator[Outcome]:
+    """Each site and task with second reads, or only these `sites`. One site's failure stops no other."""
+    grouped = [site for group in groups for site in group]
+    check_choice(hub, task, [*sites, *grouped])
+    if len(set(grouped)) < len(grouped):
+        raise DiascreenError("A site can be in only one group, once.")
+    group_of = {site: group for group in groups for site in group}
+    with hub.database.reading() as connection:
+        read = labelled.sites_and_tasks(connection)
+    chosen = [
+        (group_of.get(site, (site,)), its_task)
+        for site, its_task in read
+        if task in (None, its_task) and (not sites or site in (*sites, *grouped))
+    ]
+    with alone(hub, "heads"):
+        for group, its_task in dict.fromkeys(chosen):
+            reported = set()
+            try:
+                for outcome in retrain(job_for(its_task, group)):
+                    reported.add(outcome.site)
+                    yield outcome
+            except (DiascreenError, OSError) as error:
+                yield from (Outcome(s, its_task, "failed", str(error)) for s in group if s not in reported)
+
+
+def repeat(hours: float, work: Callable[[], Iterator[Outcome]]) -> Iterator[Outcome]:
+    """A fault in the first round is the caller's to mend. A later one, such as an outage, may pass."""
+    yield from work()
+    while True:
+        time.sleep(3600 * hours)
+        try:
+            yield from work()
+        except (DiascreenError, OSError, SQLAlchemyError) as error:
+            log.error("This round failed, and the next will try again: %s", error)
+
+
+@contextmanager
+def alone(hub: Hub, part: str) -> Iterator[None]:
+    lock = FileLock(hub.home / f"retraining-{part}.lock", timeout=1)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise DiascreenError(
+            "Another `cloud-trainer retrain` is at work in this home. Let it finish."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
