@@ -117,7 +117,7 @@ def _checked(image: ImageChunk) -> dict[str, float]:
 
 def _delete(hub: Hub, condition: sa.ColumnElement[bool]) -> list[str]:
     with hub.database.reading() as connection:
-        rows = connection.execute(sa.select(*images.primary_key).where(condition)).all()
+        rows = connection.execute(sa.select(images.c.site, images.c.scan_id).where(condition)).all()
     for site, scan_id in rows:
         hub.images.delete(_name(site, scan_id))
         with hub.database.writing() as connection:

@@ -50,7 +50,7 @@ class Entry:
     undoes: int | None
     """For a rollback, the release that it undid."""
     pinned: bool
-    """It keeps a site on an earlier model of the fleet's, until the fleet's next release."""
+    """It keeps a site on an earlier model of the fleet's, until the fleet's model changes."""
     canary_share: float
     canaries: list[str]
     trials: list[Trial]

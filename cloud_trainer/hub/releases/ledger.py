@@ -102,13 +102,16 @@ class Ledger:
 
     def start(self, row: Row, state: Literal["canary", "live"], **columns: object) -> None:
         """Sign a release and offer it, in place of its audience's last."""
-        for outgoing in dict.fromkeys(("canary", state)):
-            if (earlier := self.find(outgoing, row.site)) and earlier.number != row.number:  # type: ignore[arg-type]
+        for earlier in (
+            self.find("canary", row.site),
+            self.find("live", row.site) if state == "live" else None,
+        ):
+            if earlier and earlier.number != row.number:
                 self.mark(earlier, "superseded")
         signature = release_of(row).sign(self._hub.keys.release_key).signature
         released_at = row.released_at or datetime.now(timezone.utc)
         self.mark(row, state, signature=signature, released_at=released_at, **columns)
-        if state == "live" and row.site is None:
+        if state == "live" and row.site is None and row.model != row.parent:
             for pin in self.each("live"):
                 if pin.pinned:
                     why = f"The fleet has moved on, to release {row.number}."

@@ -17,7 +17,7 @@ class _Step:
     undone: Row
     restored: "Row | None"
     pins: bool
-    """The site is kept on an earlier model of the fleet's, until the fleet's next release."""
+    """The site is kept on an earlier model of the fleet's, until the fleet's model changes."""
 
 
 def rollback(hub: Hub, task: str, site: str | None, reason: str, actor: str = audit.OPERATOR) -> Release:

@@ -130,6 +130,8 @@ def test_a_site_keeps_its_own_release_through_the_fleets_and_then_follows_again(
 def test_a_site_that_steps_back_from_the_fleet_rejoins_it_at_its_next_release(state):
     publish(state, "fleet 1")
     assert roll_back(state, "north") == ("starter", "fleet 1")
+    publish(state, "failing", canary=0.1)
+    assert roll_back(state) == ("starter", "fleet 1")
     publish(state, "fleet 2")
     assert runs(state) == ("fleet 2", "fleet 2")
 
