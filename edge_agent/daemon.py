@@ -14,13 +14,13 @@ from edge_agent.desk import Desk
 from edge_agent.errors import DiascreenError
 from edge_agent.identity import Identity, keep_renewed
 from edge_agent.intake import Intake, PathPattern, WatchedFolder
-from edge_agent.reads import RunningModel, StatusReport
+from edge_agent.reads import StatusReport
 from edge_agent.sandbox import Sandbox
-from edge_agent.screener import Screener
 from edge_agent.settings import AgentSettings, Archive, Caller
 from edge_agent.status import LIVE_NOTES
 from edge_agent.store import Store, StoreError, claim
-from edge_agent.updates import CurrentModel, ReleaseWatcher
+from edge_agent.updates import AmendmentFollower, Contributor, Models, ReleaseWatcher, ShadowRun
+from edge_agent.updates.model import CurrentModel
 from edge_agent.uplink import TRANSPORTS, Sender
 from edge_agent.web.operator.server import OperatorServer
 
@@ -50,12 +50,15 @@ class _Agent:
             self._note(topic, "")
         store.photos.sweep()
         self._identity = self._find_identity()
-        self._model = CurrentModel(home, self._identity, settings.model, settings.runtime)
-        self._desk = Desk(store, sandbox, settings, self._screeners, lambda: self._identity)
+        self._models = Models(home, lambda: self._identity, settings.model, settings.runtime)
+        for model in self._models.each.values():
+            if model.given:
+                model.in_use()  # so that one that fails its self-test is an error now
+        self._desk = Desk(store, sandbox, settings, lambda: self._models, lambda: self._identity)
 
     def run(self, stop: Event) -> None:
         self._note("link", "connecting" if self._identity else self._notes["link"])
-        self._note_updates("off: a model was given" if self._model.pinned else "not checked yet")
+        self._note_updates("not checked yet")
         jobs = self._jobs()
         self._desk.sandbox.start()
         with ThreadPoolExecutor(len(jobs), "agent") as pool:
@@ -64,7 +67,7 @@ class _Agent:
                 log.info("The agent is running.")
                 systemd.notify("READY=1")
                 while not stop.is_set():
-                    self._note("runtime", self._model.screener.model.runtime)
+                    self._note("runtime", self._note_model())
                     self._store.changes()  # if the database is stuck, so is the pulse
                     if self._desk.longest_wait() < STUCK_SECONDS:
                         systemd.notify("WATCHDOG=1")
@@ -82,8 +85,7 @@ class _Agent:
         jobs: list[Job] = [intake.run for intake in self._open_intakes()]
         page = OperatorServer(self._home, self._desk, settings, partial(self._note, "page"))
         jobs += [page.run, self._send, self._tidy, partial(keep_renewed, self._home)]
-        if not self._model.pinned:
-            jobs.append(self._update)
+        jobs += [partial(self._once_enrolled, follower) for follower in self._followers()]
         if settings.pacs:
             from edge_agent.pacs.sender import ReportSender
 
@@ -121,10 +123,6 @@ class _Agent:
             log.warning("No scan can arrive. Give --watch, --dicom-port or --grpc-port.")
         return intakes
 
-    def _screeners(self) -> dict[str, Screener]:
-        screener = self._model.screener
-        return {screener.bundle.manifest.task: screener}
-
     def _send(self, stop: Event) -> None:
         if identity := self._await_enrolment(stop):
             connect, tell = TRANSPORTS[self._settings.uplink], partial(self._note, "link")
@@ -134,24 +132,27 @@ class _Agent:
             )
 
     def _describe(self) -> StatusReport:
-        counts, release = self._store.outbox.counts(), self._model.release
+        counts = self._store.outbox.counts()
         return StatusReport(
             software_version=version("diascreen"),
             pending=counts["pending"],
             refused=counts["refused"],
-            models={
-                task: RunningModel(
-                    model=screener.bundle.id,
-                    runtime=screener.model.runtime,
-                    release=release.number if release else None,
-                )
-                for task, screener in self._screeners().items()
-            },
+            models=self._models.running(),
         )
 
-    def _update(self, stop: Event) -> None:
+    def _followers(self) -> list[Callable[[Identity], Job]]:
+        store, desk, models = self._store, self._desk, self._models
+        compare = ShadowRun(store, desk.sandbox, models)
+        return [
+            lambda device: ReleaseWatcher(models, device, self._note_updates, compare).run,
+            lambda device: ReleaseWatcher(models, device, self._note_updates).tell,
+            lambda device: AmendmentFollower(store, device, partial(self._note, "amendments")).run,
+            lambda device: Contributor(desk, models, device, partial(self._note, "learning")).run,
+        ]
+
+    def _once_enrolled(self, job: Callable[[Identity], Job], stop: Event) -> None:
         if identity := self._await_enrolment(stop):
-            ReleaseWatcher(self._model, identity, self._note_updates).run(stop)
+            job(identity)(stop)
 
     def _tidy(self, stop: Event) -> None:
         store, settings, tidied = self._store, self._settings, None
@@ -178,14 +179,18 @@ class _Agent:
             return None
 
     def _note_updates(self, state: str) -> None:
-        release = self._model.release
-        if release:
-            source = f"release {release.number} for the {'site' if release.site else 'fleet'}"
-        else:
-            source = "given" if self._model.pinned else "starter"
-        self._note("model_source", source)
-        self._note("model", self._model.screener.bundle.id)
+        self._note_model()
         self._note("updates", state)
+
+    def _note_model(self) -> str:
+        """Say which model the main task runs, and return its runtime."""
+        sources = {task: _source(model) for task, model in self._models.each.items()}
+        self._note("tasks", ", ".join(f"{task} ({source})" for task, source in sources.items()))
+        if not (in_use := self._models.main.in_use()):
+            return ""
+        self._note("model_source", sources[self._models.main.task])
+        self._note("model", in_use.screener.origin["model"])
+        return in_use.screener.model.runtime
 
     def _note(self, topic: str, note: str) -> None:
         if self._notes.get(topic) != note:
@@ -194,3 +199,9 @@ class _Agent:
                 log.info("%s: %s", topic, note)
             with suppress(StoreError):  # a full disk is reported where it holds up a result
                 self._store.note(topic, note)
+
+
+def _source(model: CurrentModel) -> str:
+    if statement := model.chosen():
+        return f"release {statement.release.number} for the {'site' if statement.release.site else 'fleet'}"
+    return "given" if model.given else "starter" if model.exists() else "no model"

@@ -1,31 +1,34 @@
 """Where every intake hands in its scans: each is screened, drawn for review and put safely on disk."""
 
-import copy
 import logging
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from edge_agent.errors import Rejected
+from edge_agent.bundle.archive import how_to_train
+from edge_agent.errors import DiascreenError, Rejected, Ungradable
 from edge_agent.identity import Identity
 from edge_agent.metrics import SCANS, SCREENING_SECONDS
-from edge_agent.result import Result, Subject
+from edge_agent.result import NO_MODEL, Result, Subject
 from edge_agent.sandbox import Sandbox
-from edge_agent.scans import is_dicom, read_scan
-from edge_agent.screener import Screener
+from edge_agent.scans import is_dicom
+from edge_agent.scans.kinds import kind_of
+from edge_agent.scans.scan import Scan, Source, one_a_file
+from edge_agent.screener import Screener, result_of
 from edge_agent.settings import AgentSettings
-from edge_agent.store import FileVersion, Store
-from edge_agent.tasks.task import Readable, Task
+from edge_agent.store import Store
+from edge_agent.tasks import TASKS, task_for
 
 log = logging.getLogger(__name__)
 
 UNFAMILIAR = 2.0
 UNCERTAIN = 0.5
 """A routine scan is uncertain when its score reaches this share of the referral threshold."""
+OTHER_MODALITIES = {"CR", "CT", "DX", "MG", "NM", "OCT", "OPT", "PT", "RF", "US", "XA"}
+"""DICOM images that are no task's, whatever a quality gate would make of them."""
 
 
 def review_probability(result: Result, threshold: float, share: float) -> float:
@@ -46,7 +49,7 @@ class Screened:
 
 
 class Desk:
-    """`screeners` gives the model in use for each task. The first takes the scans that name no task."""
+    """`screeners` gives the model in use for each task."""
 
     def __init__(
         self,
@@ -60,50 +63,78 @@ class Desk:
         self.sandbox = sandbox
         self.screeners = screeners
         self.identity = identity
-        self._settings = settings
+        self.settings = settings
         self._under_way: list[float] = []
 
-    def screener(self, task: str | None = None) -> Screener:
-        """The task's screener, with its decoding moved to the sandbox."""
-        screeners = self.screeners()
-        screener = copy.copy(screeners[task or next(iter(screeners))])
-        screener.task = cast(Task, _SandboxedTask(screener.task, self.sandbox))
-        return screener
-
-    def screen(self, source: Path | bytes, subject: Subject, task: str | None = None) -> Screened:
-        """Grade a scan and keep nothing, so that an intake can drop one that was still being written."""
-        screener, identity = self.screener(task), self.identity()
+    def scans(self, task: str, sources: Sequence[Source]) -> list[Scan]:
+        """The scans in some files. Tables and series are opened to find them, so the sandbox does it."""
+        if TASKS[task].gather is one_a_file:
+            return _gather(task, sources)
         try:
-            content = read_scan(source)
-        except Rejected:
-            content = None
+            return self.sandbox.call(_gather, task, sources)
+        except Rejected as refusal:
+            return [Scan((source,), str(refusal)) for source in sources[-1:]]
+
+    def screen(
+        self, source: Source | Scan, subject: Subject, task: str = "retina", refusal: str | None = None
+    ) -> Screened:
+        """Grade a scan and keep nothing, so that an intake can drop one that was still being written.
+
+        `refusal` is an intake's own reason why the scan is ungradable.
+        """
+        scan = source if isinstance(source, Scan) else Scan((source,))
+        screener, identity = self.screeners().get(task), self.identity()
+        opened, gradable = None, False
+
+        def grade(content: bytes) -> dict[str, Any]:
+            nonlocal opened, gradable
+            opened = content
+            _check_kind(task, scan, content)
+            if not screener:
+                raise Ungradable(f"{how_to_train(task)} Or release it from the hub. Then resend the scan.")
+            if refusal:
+                raise Ungradable(refusal)
+            gradable = True
+            return self._grade(screener, content)
+
         self._under_way.append(started := time.monotonic())
         try:
-            result = screener.screen(content or source, subject)
+            result = result_of(task, scan, subject, grade, screener)
         finally:
             self._under_way.remove(started)
         SCREENING_SECONDS.observe(time.monotonic() - started)
-        threshold = screener.bundle.manifest.decision.threshold
-        probability = review_probability(result, threshold, self._settings.review_share)
+        probability = 0.0
+        if screener and gradable:
+            threshold = screener.bundle.manifest.decision.threshold
+            probability = review_probability(result, threshold, self.settings.review_share)
         result = replace(
             result,
-            file=None if isinstance(source, bytes) else str(source),
+            eye=result.eye if task == "retina" else None,
             site=identity.site if identity else None,
             device=identity.name if identity else None,
             screened_at=datetime.now().astimezone(),
             picked_for_review=random.random() < probability,
             review_probability=probability,
         )
-        return Screened(result, None if result.status == "rejected" else content)
+        return Screened(result, None if result.status == "rejected" else opened)
 
-    def commit(self, scan: Screened, source: FileVersion | None = None) -> Result:
+    def _grade(self, screener: Screener, content: bytes) -> dict[str, Any]:
+        try:
+            return screener.grade(self.sandbox.call(screener.task.prepare, content))
+        except (DiascreenError, MemoryError):
+            raise
+        except Exception as error:  # or this scan would stop the agent again at each start
+            log.error("The model failed on a scan (%s).", type(error).__name__)
+            raise Ungradable("The model failed on this scan. Take it again, or have it graded.") from error
+
+    def commit(self, scan: Screened) -> Result:
         """Put a scan and its result on disk, and return the result that stands. May raise StoreError."""
         result, evidence = scan.result, None
-        if self._settings.pacs and scan.content and is_dicom(scan.content):
+        if self.settings.pacs and scan.content and result.model != NO_MODEL:
             from edge_agent.pacs.report import evidence_of
 
             evidence = evidence_of(scan.content)
-        standing = self.store.commit(result, source, scan.content, evidence)
+        standing = self.store.commit(result, scan.content, evidence)
         if standing is result:
             SCANS.labels(result.task, result.status, result.outcome).inc()
             log.info("Screened a scan: %s.", result.status)
@@ -117,13 +148,18 @@ class Desk:
         return now - min(self._under_way.copy(), default=now)
 
 
-class _SandboxedTask:
-    def __init__(self, task: Task, sandbox: Sandbox) -> None:
-        self._task = task
-        self._sandbox = sandbox
+def _gather(task: str, sources: Sequence[Source]) -> list[Scan]:
+    return list(TASKS[task].gather(sources))
 
-    def prepare(self, *arguments: object) -> Readable:
-        return self._sandbox.call(self._task.prepare, *arguments)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._task, name)
+def _check_kind(task: str, scan: Scan, content: bytes) -> None:
+    """Refuse what names and tags rule out, before the scan is copied to the sandbox."""
+    kind = kind_of(content if is_dicom(content) else scan.sources[0])
+    if (own := task_for(kind)) not in (None, task):
+        raise Ungradable(f"This kind of file is for {own}, but it was sent as {task}. Send it as {own}.")
+    if kind.name in OTHER_MODALITIES:
+        raise Ungradable(f"Images of modality {kind.name} are not screened. Check what the sender sends.")
+    if is_dicom(content):
+        from edge_agent.scans.dicom import open_dataset, stated_frames
+
+        stated_frames(open_dataset(content, pixels=False))

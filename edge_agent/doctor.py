@@ -12,7 +12,6 @@ from typing import Literal
 
 import grpc
 
-from edge_agent.bundle import BACKBONE
 from edge_agent.errors import DiascreenError
 from edge_agent.identity import Identity
 from edge_agent.identity.tls import explain_failure
@@ -20,7 +19,7 @@ from edge_agent.screener import Screener
 from edge_agent.settings import AgentSettings, Archive, agent_settings
 from edge_agent.status import DeviceStatus, device_status
 from edge_agent.store.photos import FULL, RESERVE_BYTES
-from edge_agent.updates import CurrentModel
+from edge_agent.updates import Models
 from edge_agent.uplink.sender import CONNECTED
 from edge_agent.wire.v1.uplink_pb2 import Batch
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkStub
@@ -72,9 +71,12 @@ class _Device:
         return device_status(self.home)
 
     @cached_property
-    def screener(self) -> Screener:
-        """On the CPU, so that a check never starts to build an engine."""
-        return CurrentModel(self.home, Identity.find(self.home), self.settings.model, "onnx").screener
+    def screeners(self) -> list[Screener]:
+        """The main task's first. On the CPU, so that a check never starts to build an engine."""
+        identity = Identity.find(self.home)
+        models = Models(self.home, lambda: identity, self.settings.model)
+        bundles = [model.bundle() for model in dict.fromkeys([models.main, *models.each.values()])]
+        return [Screener(bundle, "onnx") for bundle in bundles if bundle]
 
     def agent(self) -> _Verdict:
         if self.status.running:
@@ -82,10 +84,10 @@ class _Device:
         return "warning", "Not running. Start its service, or `edge-agent run`."
 
     def model(self) -> _Verdict:
-        return "ok", f"{self.screener.bundle.id} passes its self-test."
+        return "ok", f"Each passes its self-test: {', '.join(each.bundle.id for each in self.screeners)}."
 
     def runtime(self) -> _Verdict:
-        wanted, in_use = self.settings.runtime, self.status.runtime or self.screener.model.runtime
+        wanted, in_use = self.settings.runtime, self.status.runtime or self.screeners[0].model.runtime
         if wanted == "onnx" or "tensorrt" in in_use:
             return "ok", in_use
         if wanted == "auto" and not (JETSON.exists() or find_spec("tensorrt")):
@@ -93,7 +95,7 @@ class _Device:
         from edge_agent.runtime.tensorrt.engines import Engines
 
         try:
-            Engines(self.screener.bundle.parts[BACKBONE], self.home / "engines", lambda graph: None)
+            Engines(b"", self.home / "engines", lambda graph: None)
         except DiascreenError as error:
             return "failed" if wanted == "tensorrt" else "warning", str(error)
         if self.status.running:

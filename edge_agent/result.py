@@ -9,6 +9,8 @@ Outcome = Literal["urgent", "refer", "routine", "retake"]
 Eye = Literal["left", "right"]
 
 MAX_FEATURES = 256
+NO_MODEL = "none"
+"""The `model` and `runtime` of a result for a task that has no model."""
 
 
 @dataclass(frozen=True, kw_only=True)

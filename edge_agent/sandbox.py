@@ -45,7 +45,7 @@ class Sandbox:
                         return answer
                 log.warning("The decoder crashed or hung, and is started again.")
                 self._end()
-        raise Rejected("The file crashes, stalls or overloads its decoder. Export it again, as a JPEG.")
+        raise Rejected("The file crashes, stalls or overloads its decoder. Export it in another format.")
 
     def start(self) -> None:
         """Spares the first scan the wait."""
@@ -105,4 +105,4 @@ def _answer(function: Callable[..., object], arguments: tuple[object, ...]) -> o
     except DiascreenError as refusal:
         return refusal
     except Exception as error:
-        return Rejected(f"The file could not be opened ({type(error).__name__}). Export it again, as a JPEG.")
+        return Rejected(f"The file could not be opened ({type(error).__name__}). Export it another way.")

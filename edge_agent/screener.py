@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from itertools import groupby, islice
@@ -17,12 +17,12 @@ from pydantic import ValidationError
 from edge_agent.bundle import Bundle
 from edge_agent.config import explain
 from edge_agent.errors import BundleError, Rejected, Ungradable
-from edge_agent.result import Result, Subject
+from edge_agent.result import NO_MODEL, Result, Subject
 from edge_agent.runtime import Model
 from edge_agent.runtime.model import as_sent
 from edge_agent.scans import find_scans
 from edge_agent.scans.scan import Scan, Source
-from edge_agent.tasks import TASKS, Reading, task_named
+from edge_agent.tasks import TASKS, Readable, task_named
 
 _UNKNOWN = Subject()
 _AT_ONCE = 2  # one scan is decoded while another is in the model
@@ -45,11 +45,7 @@ class Screener:
             raise BundleError(f"The bundle's classes are not those of the task {manifest.task!r}.")
         self._gather = TASKS[manifest.task].gather
         self.model = Model(self.bundle, runtime, cache)
-        self._origin: dict[str, Any] = {
-            "task": manifest.task,
-            "model": self.bundle.id,
-            "backbone_id": self.bundle.backbone_id,
-        }
+        self.origin: dict[str, Any] = {"model": self.bundle.id, "backbone_id": self.bundle.backbone_id}
 
     def scans(self, sources: Iterable[Source | Scan]) -> Iterator[Scan]:
         """The scans in some files: one table is many scans, and one series is many files."""
@@ -59,22 +55,8 @@ class Screener:
 
     def screen(self, source: Source | Scan, subject: Subject = _UNKNOWN) -> Result:
         """Screen one scan. A bad one raises nothing: its result says what is wrong."""
-        scan, content = self._only_scan(source), None
-        try:
-            content = scan.read_bytes()
-            subject = scan.identify(content, subject)
-            if scan.fault:
-                raise Rejected(scan.fault)
-            finding = self._decide(self.task.prepare(content).read(self.model))
-        except (Rejected, Ungradable) as refusal:
-            status = "rejected" if isinstance(refusal, Rejected) else "ungradable"
-            finding = {"status": status, "outcome": "retake", "reason": str(refusal)}
-        return Result(
-            scan_id=self._scan_id(subject, content or scan.stand_in),
-            file=scan.name,
-            runtime=self.model.runtime,
-            **(asdict(subject) | self._origin | finding),
-        )
+        task, scan = self.bundle.manifest.task, self._only_scan(source)
+        return result_of(task, scan, subject, lambda content: self.grade(self.task.prepare(content)), self)
 
     def screen_all(self, sources: Iterable[Source | Scan]) -> Iterator[Result]:
         """Screen each of the `scans` in some files, yielding their results in order."""
@@ -99,7 +81,9 @@ class Screener:
             return found[0]
         return Scan((source,), "This is not exactly one scan. Give each by itself, or use `screen_all`.")
 
-    def _decide(self, reading: Reading) -> dict[str, Any]:
+    def grade(self, prepared: Readable) -> dict[str, Any]:
+        """The fields of a finding. Raises `Ungradable`. The daemon prepares elsewhere, and calls this."""
+        reading = prepared.read(self.model)
         features = as_sent(reading.features)
         classes, manifest = self.task.classes, self.bundle.manifest
         probabilities = self.model.probabilities(features[None])[0]
@@ -123,7 +107,28 @@ class Screener:
             "features": features.astype("<f2").tobytes(),
         }
 
-    def _scan_id(self, subject: Subject, content: bytes) -> str:
-        hashed = hashlib.sha256(json.dumps([self.bundle.manifest.task, subject.patient_id]).encode())
-        hashed.update(content)
-        return hashed.hexdigest()[:32]
+
+def result_of(
+    task: str, scan: Scan, subject: Subject, grade: Callable[[bytes], dict[str, Any]], by: Screener | None
+) -> Result:
+    """Read a scan, say whose it is, and `grade` its content. A refusal is a result too."""
+    content = None
+    try:
+        content = scan.read_bytes()
+        subject = scan.identify(content, subject)
+        if scan.fault:
+            raise Rejected(scan.fault)
+        finding = grade(content)
+    except (Rejected, Ungradable) as refusal:
+        status = "rejected" if isinstance(refusal, Rejected) else "ungradable"
+        finding = {"status": status, "outcome": "retake", "reason": str(refusal)}
+    hashed = hashlib.sha256(json.dumps([task, subject.patient_id]).encode())
+    hashed.update(content or scan.stand_in)
+    origin: dict[str, Any] = by.origin if by else {"model": NO_MODEL}
+    return Result(
+        scan_id=hashed.hexdigest()[:32],
+        file=scan.name,
+        task=task,
+        runtime=by.model.runtime if by else NO_MODEL,
+        **(asdict(subject) | origin | finding),
+    )

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from edge_agent.config import Settings, load_settings
 
@@ -54,7 +54,9 @@ class AgentSettings(Settings):
     watch: Text | None = None
     pattern: Text | None = None
     uplink: Literal["mqtt", "grpc"] = "mqtt"
-    model: Text | None = None
+    model: Annotated[list[Text], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = Field(
+        []
+    )
     runtime: Literal["auto", "onnx", "tensorrt"] = "auto"
     dicom_port: Port | None = None
     grpc_port: Port | None = None
@@ -64,6 +66,7 @@ class AgentSettings(Settings):
     pacs: Annotated[str, AfterValidator(lambda text: Archive.parse(text) and text)] | None = None
     network_address: ipaddress.IPv4Address = ipaddress.IPv4Address("0.0.0.0")
     review_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+    share_images: Annotated[bool, Field(strict=True)] = False
     settle_seconds: Annotated[float, Field(gt=0)] = 1.0
     patience_seconds: Annotated[float, Field(ge=0)] = 15.0
     keep_acknowledged_days: Annotated[float, Field(gt=0)] = 30.0

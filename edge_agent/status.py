@@ -8,8 +8,8 @@ from typing import Any
 from edge_agent.identity import Identity
 from edge_agent.store import Store, is_claimed
 
-_LASTING_NOTES = ("model", "model_source")
-LIVE_NOTES = ("runtime", "link", "updates", "page", "dicom", "grpc", "pacs", "disk")
+_LASTING_NOTES = ("tasks", "model", "model_source")
+LIVE_NOTES = ("runtime", "link", "updates", "amendments", "learning", "page", "dicom", "grpc", "pacs", "disk")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,10 +21,13 @@ class DeviceStatus:
     site: str | None = None
     hub: str | None = None
     link: str | None = None
+    tasks: str | None = None
     model: str | None = None
     model_source: str | None = None
     runtime: str | None = None
     updates: str | None = None
+    amendments: str | None = None
+    learning: str | None = None
     page: str | None = None
     dicom: str | None = None
     grpc: str | None = None

@@ -53,7 +53,45 @@ def photo_files(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
+@pytest.fixture(scope="session")
+def mri(tmp_path_factory):
+    """A folder of labelled phantoms, and in it `mri.bundle`, which was trained on them."""
+    from tests import hearts
+    from tests.commands import command
+
+    folder, lines = tmp_path_factory.mktemp("mri"), ["patient,label,ed,es,ed_mask,es_mask"]
+    for number, label in enumerate([*hearts.HEARTS] * 4):
+        images, masks = hearts.phantom(label, number)
+        files = hearts.write_pair(folder, number, images) + hearts.write_pair(folder, f"mask{number}", masks)
+        lines.append(",".join([str(number), label, *(file.name for file in files)]))
+    (folder / "labels.csv").write_text("\n".join(lines))
+    (folder / "recipe.toml").write_text(
+        "blocks = [1, 1]\nsize = 48\npixel_mm = 3.5\nepochs = 8\nlearning_rate = 0.01"
+    )
+    flags = ["--task", "cardiac-mri", "--recipe", folder / "recipe.toml", "--out", folder / "mri.bundle"]
+    command("cloud-trainer", "train", folder / "labels.csv", *flags)
+    return folder
+
+
 @pytest.fixture
 def fundus():
     """A healthy eye's RGB pixels."""
     return read_photo(paint(0, 999), 512)[0].copy()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from selenium import webdriver
+
+    from tests.commands import system_program
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = system_program("chromium")
+    options.accept_insecure_certs = True
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    for flag in ("headless", "no-sandbox", "disable-dev-shm-usage", "disable-background-networking"):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    with webdriver.Chrome(options, webdriver.ChromeService(system_program("chromedriver"))) as browser:
+        browser.set_window_size(1280, 900)
+        yield browser

@@ -35,6 +35,13 @@ def starters() -> dict[str, Path]:
     return {file.stem: file for file in STARTERS.glob("*.bundle")}
 
 
+def how_to_train(task: str) -> str:
+    return (
+        f"No {task} model comes with Diascreen. Train one with `cloud-trainer train LABELS.csv "
+        f"--task {task} --out {task}.bundle`, and give that file as the model."
+    )
+
+
 class Bundle:
     """A model whose parts have been checked against its manifest. `parts` includes the manifest."""
 
@@ -57,10 +64,7 @@ class Bundle:
         """Open a bundle file or, given a task's name, that task's starter."""
         path = starters().get(str(source), Path(source))
         if not path.is_file() and source in CLASSES:
-            raise BundleError(
-                f"No {source} model comes with Diascreen. Train one with `cloud-trainer train LABELS.csv "
-                f"--task {source} --out {source}.bundle`, and give that file as the model."
-            )
+            raise BundleError(how_to_train(str(source)))
         if not path.is_file():
             raise BundleError(f"{source} is neither a bundle file nor a starter ({', '.join(starters())}).")
         try:

@@ -1,10 +1,10 @@
 """The `edge-agent` command. Each command imports what it needs, so that `predict` starts fast."""
 
 import signal
-import sys
 from contextlib import closing
 from dataclasses import asdict
 from enum import Enum
+from pathlib import Path
 from threading import Event
 from typing import Annotated, Any
 
@@ -76,7 +76,8 @@ def run(
         Uplink | None, typer.Option(help="How results reach the hub.", show_default="mqtt")
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="BUNDLE", help="Run this model, and take no releases.")
+        list[str] | None,
+        typer.Option(metavar="BUNDLE", help="Run this model in place of its task's releases. Once per task."),
     ] = None,
     home: Home = HOME,
 ) -> None:
@@ -97,9 +98,26 @@ def run(
         web_port=web_port,
         runtime=runtime and runtime.value,
         uplink=uplink and uplink.value,
-        model=model,
+        model=model or None,
     )
     run_agent(home, settings, stop)
+
+
+@app.command()
+def install(
+    file: Annotated[Path, typer.Argument(help="From `cloud-trainer pack`.")],
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Install signed releases from a file, with no link to the hub. A running agent switches by itself."""
+    from edge_agent.settings import agent_settings
+    from edge_agent.updates import offline
+
+    settings = agent_settings(home)
+    columns = {"task": 11, "release": 7, "model": 26, "scans": 5, "newly_referred": 14, "newly_routine": 0}
+    console.report(offline.install(home, settings, file), columns, as_json)
+    if settings.model:
+        console.say("Warning: config.toml gives a model, which runs in place of its task's release.")
 
 
 @app.command()
@@ -117,10 +135,7 @@ def login(
         logins.remove(name)
         console.say("Removed." if logins.all() else "Removed. The page is now open to this machine alone.")
         return
-    if sys.stdin.isatty():
-        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
-    else:
-        password = sys.stdin.readline().rstrip("\r\n")
+    password = console.ask_password()
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     fingerprint = ensure_certificate(certificate_file(home))
     logins.add(name, password)

@@ -10,13 +10,12 @@ from typing import Annotated, Any
 import typer
 
 from edge_agent.errors import DiascreenError
+from edge_agent.wording import NOT_A_DEVICE as NOT_A_DEVICE
 
 Home = Annotated[
     Path, typer.Option("--home", envvar="DIASCREEN_HOME", file_okay=False, help="Where the state is kept.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-
-NOT_A_DEVICE = "Diascreen is decision support for research and pilots, not a cleared medical device."
 
 
 def default_home(role: str) -> Path:
@@ -45,6 +44,13 @@ def run(app: typer.Typer) -> None:
 def say(message: str) -> None:
     """Tell the user something that is not the command's result."""
     print("\n".join(map(_printable, message.splitlines())), file=sys.stderr, flush=True)
+
+
+def ask_password() -> str:
+    """From the terminal, or else the first line of stdin: an argument would show in the list of processes."""
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
 
 
 def report(rows: Iterable[Mapping[str, Any]], columns: Mapping[str, int], as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""The DICOM listener: C-ECHO, and a C-STORE that succeeds only once the scan and its result are on disk."""
+"""The DICOM listener: C-ECHO, and a C-STORE that succeeds only once the instance is on disk."""
 
 import logging
 import socket
@@ -7,17 +7,23 @@ from ipaddress import IPv4Address
 from socketserver import BaseServer
 from threading import Event, Thread
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydicom import Dataset, uid
 from pynetdicom import AE, evt
+from pynetdicom.pdu_primitives import A_RELEASE
 from pynetdicom.transport import ThreadedAssociationServer
 
 from edge_agent.desk import Desk
 from edge_agent.errors import DiascreenError
+from edge_agent.intake.routing import USUAL_TASK
+from edge_agent.intake.studies import Studies
 from edge_agent.result import Subject
 from edge_agent.scans import MAX_FILE_BYTES
 from edge_agent.scans.dicom import TRANSFER_SYNTAXES
+from edge_agent.scans.kinds import kind_of
 from edge_agent.settings import Caller
+from edge_agent.tasks import task_for
 
 log = logging.getLogger(__name__)
 logging.getLogger("pynetdicom").propagate = False  # it logs UIDs, and whole datasets
@@ -30,6 +36,8 @@ STORAGE_CLASSES = (
     uid.VLPhotographicImageStorage,
     uid.SecondaryCaptureImageStorage,
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+    uid.MRImageStorage,
+    uid.EnhancedMRImageStorage,
 )
 VERIFICATION = "1.2.840.10008.1.1"
 MAX_ASSOCIATIONS = 10
@@ -46,6 +54,9 @@ class DicomListener:
         self, desk: Desk, port: int, callers: Sequence[Caller] = (), network_address: str = "0.0.0.0"
     ) -> None:
         self._desk = desk
+        self._studies = Studies(desk)
+        self._refused: WeakKeyDictionary[Thread, set[object]] = WeakKeyDictionary()
+        """The instances that each association has failed to deliver."""
         self._entity = entity = AE()
         entity.maximum_associations = MAX_ASSOCIATIONS
         entity.maximum_pdu_size = MAX_PDU_BYTES // 8
@@ -57,6 +68,7 @@ class DicomListener:
             (evt.EVT_CONN_OPEN, _Ration),
             (evt.EVT_REQUESTED, self._check_title),
             (evt.EVT_C_STORE, self._store),
+            (evt.EVT_ACSE_RECV, self._finish),  # unlike EVT_RELEASED, before the sender gets its answer
         ]
         address = (network_address if callers else "127.0.0.1", port)
         try:
@@ -72,7 +84,12 @@ class DicomListener:
 
     def run(self, stop: Event) -> None:
         Thread(target=self._server.serve_forever, name="dicom").start()
-        stop.wait()
+        try:
+            self._studies.run(stop)
+        finally:
+            self._close()
+
+    def _close(self) -> None:
         BaseServer.shutdown(self._server)  # pynetdicom's own is only for a server that it started
         self._server.server_close()
         for association in self._entity.active_associations:
@@ -90,15 +107,30 @@ class DicomListener:
             event.assoc.kill()
 
     def _store(self, event: evt.Event) -> Dataset:
+        request: Any = event.request
+        refused, instance = self._refused.setdefault(event.assoc, set()), request.AffectedSOPInstanceUID
         try:
-            with event.request.DataSet:  # type: ignore[union-attr]  # closing it frees a second copy
+            with request.DataSet:  # closing it frees a second copy
                 content = event.encoded_dataset()
-            result = self._desk.commit(self._desk.screen(content, Subject()))
+            status = self._take(content, event.assoc)
         except Exception as error:  # pynetdicom would swallow it, and call the scan unreadable
             cause = str(error) if isinstance(error, DiascreenError) else f"{type(error).__name__}."
             log.error("A DICOM scan was not taken, so its sender must try again: %s", cause)
-            return _status(OUT_OF_RESOURCES, cause)
+            status = _status(OUT_OF_RESOURCES, cause)
+        (refused.discard if status.Status == SUCCESS else refused.add)(instance)
+        return status
+
+    def _take(self, content: bytes, sender: Thread) -> Dataset:
+        kind = kind_of(content)
+        if kind.group:
+            self._studies.hold(kind.key, content, sender)
+            return _status(SUCCESS)
+        result = self._desk.commit(self._desk.screen(content, Subject(), task_for(kind) or USUAL_TASK))
         return _status(CANNOT_UNDERSTAND, result.reason) if result.status == "rejected" else _status(SUCCESS)
+
+    def _finish(self, event: Any) -> None:
+        if isinstance(event.primitive, A_RELEASE) and not self._refused.get(event.assoc):
+            self._studies.finish(event.assoc)
 
 
 class _Server(ThreadedAssociationServer):

@@ -20,11 +20,13 @@ IDLE_CPU_SHARE = 0.003
 
 
 class Finder:
-    """Calls `found` with the path of every file that may be new or changed, often more than once."""
+    """Calls `found` with the path of every file that may be new or changed, often more than once, and
+    `swept` each time that it has listed every folder."""
 
-    def __init__(self, root: Path, found: Callable[[str], None]) -> None:
+    def __init__(self, root: Path, found: Callable[[str], None], swept: Callable[[], None]) -> None:
         self._root = str(root)
         self._found = found
+        self._swept = swept
         self._listed: dict[str, int] = {}
         """Each folder, and its modification time when it was last listed."""
         self._unreadable = 0
@@ -83,6 +85,8 @@ class Finder:
                 "%d watched folder(s) cannot be read. Check the share and its permissions.", unreadable
             )
         self._unreadable = unreadable
+        if not unreadable and not stop.is_set():
+            self._swept()
 
     def _list(self, top: str, stop: Event) -> int:
         """Report the files in `top` and in its unlisted subfolders, and count the unreadable folders."""

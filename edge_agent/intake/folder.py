@@ -4,7 +4,11 @@ import heapq
 import logging
 import time
 from collections import deque
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Event
@@ -14,25 +18,45 @@ from edge_agent.desk import Desk
 from edge_agent.errors import DiascreenError
 from edge_agent.intake.finder import Finder
 from edge_agent.intake.pattern import PathPattern
-from edge_agent.result import Subject
+from edge_agent.intake.routing import route
+from edge_agent.result import Result, Subject
 from edge_agent.scans import is_side_file
+from edge_agent.scans.finding import FILE_TOO_LARGE
+from edge_agent.scans.kinds import kind_of
+from edge_agent.scans.pixels import SEVERAL, TOO_LARGE
+from edge_agent.scans.scan import Scan, Source
 from edge_agent.store import FileVersion, StoreError
+from edge_agent.tasks import task_for
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
 RETRY_SECONDS = 5.0
+BEYOND_MENDING = (FILE_TOO_LARGE, TOO_LARGE, SEVERAL)
+"""Refusals that would stand whatever a writer went on to add."""
+
+Job = Iterator[float]
+"""Work in steps of one scan. After each it says how many seconds to wait before the next."""
 
 
 class Turn(NamedTuple):
     due: float
-    file: FileVersion
-    last_chance: bool = False
+    number: int
+    job: Job
+
+
+@dataclass
+class Group:
+    """New files that belong together, such as a study's images."""
+
+    files: dict[str, FileVersion] = field(default_factory=dict)
+    grown: float = 0.0
 
 
 class WatchedFolder:
     """A file is read after `settle` seconds without change. One that does not open may belong to a writer
-    that has stalled, so it is rejected only after `patience` seconds more."""
+    that has stalled, so it is rejected only after `patience` seconds more. A series waits as long for its
+    next file."""
 
     def __init__(
         self,
@@ -49,33 +73,55 @@ class WatchedFolder:
         self._pattern = pattern
         self._settle = settle
         self._patience = patience
-        self._latest = {file.path: file for file in desk.store.screened_files()}
+        self._latest = {file.path: file for file in desk.store.files.find()}
+        self._seen: set[str] = set()
+        self._unsorted: dict[FileVersion, float] = {}
+        """When each file was noticed that may yet turn out to be part of a group."""
+        self._groups: dict[str, Group] = {}
+        self._numbers = count()
         self._arrivals: SimpleQueue[Turn] = SimpleQueue()
         self._waiting: list[Turn] = []
-        self._ready: deque[Turn] = deque()
+        self._ready: deque[Job] = deque()
 
     def run(self, stop: Event) -> None:
         finished = Event()
         with ThreadPoolExecutor(1, "finder") as pool:
-            finding = pool.submit(Finder(self._root, self._notice).run, finished)
+            finding = pool.submit(Finder(self._root, self._notice, self._forget_missing).run, finished)
             try:
                 newest = False
                 while not stop.is_set() and not finding.done():
                     self._gather()
                     if self._ready:
                         # Both ends in turn: a patient in the chair does not wait for a backlog.
-                        self._take(self._ready.pop() if newest else self._ready.popleft())
+                        self._step(self._ready.pop() if newest else self._ready.popleft())
                         newest = not newest
             finally:
                 finished.set()
         finding.result()
 
     def _notice(self, path: str) -> None:
-        file = FileVersion.of(path)
-        if file and file != self._latest.get(path):
+        if not (file := FileVersion.of(path)):
+            return
+        known = self._latest.get(path)
+        self._seen.add(known.path if known else path)
+        if file != known:
             self._latest[path] = file
             if not is_side_file(Path(path)):
-                self._arrivals.put(Turn(time.monotonic() + self._settle, file))
+                self._unsorted[file] = time.monotonic()
+                self._later(self._settle, self._sort(file))
+
+    def _forget_missing(self) -> None:
+        seen, self._seen = self._seen, set()
+        if not seen:  # a share that is not mounted looks empty
+            return
+        if gone := [path for path in self._latest.copy().keys() - seen if not FileVersion.of(path)]:
+            with suppress(StoreError):  # the next sweep tries again
+                self._desk.store.files.forget(gone)
+                for path in gone:
+                    self._latest.pop(path, None)
+
+    def _later(self, seconds: float, job: Job) -> None:
+        self._arrivals.put(Turn(time.monotonic() + seconds, next(self._numbers), job))
 
     def _gather(self) -> None:
         try:
@@ -87,27 +133,98 @@ class WatchedFolder:
         if self._waiting and not self._ready:
             time.sleep(min(TICK_SECONDS, max(0, self._waiting[0].due - time.monotonic())))
         while self._waiting and self._waiting[0].due <= time.monotonic():
-            self._ready.append(heapq.heappop(self._waiting))
+            self._ready.append(heapq.heappop(self._waiting).job)
 
-    def _take(self, turn: Turn) -> None:
-        if not self._unchanged(turn.file):
+    def _step(self, job: Job) -> None:
+        if seconds := next(job, None):
+            self._later(seconds, job)
+        elif seconds is not None:
+            self._ready.appendleft(job)
+
+    def _sort(self, file: FileVersion) -> Job:
+        """Screen a file, or add it to its group."""
+        path = Path(file.path)
+        kind = kind_of(path) if self._unchanged(file) else None
+        self._unsorted.pop(file, None)
+        if not kind:
             return
-        path = Path(turn.file.path)
-        subject = self._pattern.subject(path.relative_to(self._root)) if self._pattern else Subject()
-        try:
-            scan = self._desk.screen(path, subject)
-            if not self._unchanged(turn.file):
-                return
-            if scan.result.status == "rejected" and not turn.last_chance:
-                heapq.heappush(self._waiting, Turn(time.monotonic() + self._patience, turn.file, True))
-                return
-            self._desk.commit(scan, turn.file)
-        except (StoreError, MemoryError) as error:
-            log.error("%s The scan will be tried again.", str(error) or "Memory is short.")
-            heapq.heappush(self._waiting, turn._replace(due=time.monotonic() + RETRY_SECONDS))
+        task = route(kind, path, self._root)
+        if kind.group is None or task != task_for(kind):
+            # A table that is cut short still opens, and its last number may lack a digit.
+            yield from self._screen(task, [file], doubtful=kind.name == "table" and _ends_mid_line(path))
             return
-        if self._pattern and subject == Subject() and not scan.result.patient_id:
-            log.warning("A file's path does not match the pattern, so its result has no patient.")
+        if kind.key not in self._groups:
+            self._groups[kind.key] = Group()
+            self._later(0, self._await_group(task, kind.key, kind.files))
+        self._groups[kind.key].files[file.path] = file
+        self._groups[kind.key].grown = time.monotonic()
+
+    def _await_group(self, task: str, key: str, whole: int | None) -> Job:
+        group = self._groups[key]
+        while len(group.files) != whole and self._may_grow(group):
+            yield TICK_SECONDS
+        del self._groups[key]
+        yield from self._screen(task, list(group.files.values()), key)
+
+    def _may_grow(self, group: Group) -> bool:
+        """Also past its time, while a file that may be its own is being written or waits in a backlog."""
+        if time.monotonic() < (due := group.grown + self._patience):
+            return True
+        places = set(map(_place, group.files))
+        for folder in {folder for folder, _ in places}:  # a large share is rescanned only now and then
+            with suppress(OSError):
+                for path in folder.iterdir():
+                    self._notice(str(path))
+        unsorted = self._unsorted.copy().items()
+        return any(noticed < due or _place(file.path) in places for file, noticed in unsorted)
+
+    def _screen(
+        self, task: str, new: list[FileVersion], key: str | None = None, doubtful: bool = False
+    ) -> Job:
+        may_wait = not doubtful
+        if doubtful:
+            yield self._patience
+        while all(map(self._unchanged, new)):
+            try:
+                if (yield from self._commit_scans(task, new, key, may_wait)):
+                    self._desk.store.files.add(new, key)
+                    return
+            except (DiascreenError, MemoryError) as error:
+                log.error("%s The scan will be tried again.", str(error) or "Memory is short.")
+                yield RETRY_SECONDS
+            else:
+                if may_wait and all(map(self._unchanged, new)):
+                    may_wait = False
+                    yield self._patience
+        for file in filter(self._unchanged, new):  # they join the file that has changed
+            self._later(0, self._sort(file))
+
+    def _commit_scans(
+        self, task: str, new: list[FileVersion], key: str | None, may_wait: bool
+    ) -> Generator[float, None, bool]:
+        """False if a file has changed, or may yet. A late file is joined by the rest of its group."""
+        earlier = filter(self._unchanged, self._desk.store.files.find(key) if key else [])
+        files: dict[Source, FileVersion] = {Path(file.path): file for file in (*earlier, *new)}
+        for number, scan in enumerate(self._desk.scans(task, list(files))):
+            own = {files[path] for path in scan.sources}
+            if own.isdisjoint(new):
+                continue
+            if number:
+                yield 0
+            screened = self._desk.screen(scan, self._subject(scan), task)
+            if not all(map(self._unchanged, own)) or (may_wait and _may_be_unfinished(scan, screened.result)):
+                return False
+            self._desk.commit(screened)
+            if self._pattern and not screened.result.patient_id:
+                log.warning("A scan has no patient. Check that the pattern matches its path.")
+        return True
+
+    def _subject(self, scan: Scan) -> Subject:
+        """What all its files' paths agree on."""
+        if not self._pattern:
+            return Subject()
+        found = {self._pattern.subject(Path(str(path)).relative_to(self._root)) for path in scan.sources}
+        return found.pop() if len(found) == 1 else Subject()
 
     def _unchanged(self, file: FileVersion) -> bool:
         now = FileVersion.of(file.path)
@@ -116,3 +233,20 @@ class WatchedFolder:
         elif now != file:
             self._notice(file.path)
         return now == file
+
+
+def _may_be_unfinished(scan: Scan, result: Result) -> bool:
+    is_row = scan.name != str(scan.sources[0])  # its table has opened
+    return result.status == "rejected" and result.reason not in BEYOND_MENDING and not is_row
+
+
+def _ends_mid_line(table: Path) -> bool:
+    with suppress(OSError), table.open("rb") as file:
+        if file.read(2) != b"PK":
+            file.seek(-1, 2)
+            return file.read() not in b"\r\n"
+    return False
+
+
+def _place(path: str) -> tuple[Path, str]:
+    return Path(path).parent, Path(path).suffix

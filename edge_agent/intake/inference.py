@@ -6,16 +6,20 @@ from importlib.metadata import version
 
 import grpc
 
+from edge_agent.bundle.archive import how_to_train
 from edge_agent.desk import Desk
 from edge_agent.errors import DiascreenError
 from edge_agent.intake.pattern import EYES, GROUPS
-from edge_agent.result import Subject
+from edge_agent.result import NO_MODEL, Subject
+from edge_agent.scans.scan import Scan
+from edge_agent.scans.series import MAX_SERIES_FILES
+from edge_agent.tasks import TASKS
 from edge_agent.wire.limits import check_text
 from edge_agent.wire.v1 import inference_pb2 as pb
 from edge_agent.wire.v1.inference_pb2_grpc import GRPCInferenceServiceServicer
 
 INPUT, OUTPUT, BYTES = "scan", "result", "BYTES"
-MAX_SCANS = 64
+MAX_FILES = MAX_SERIES_FILES
 
 
 class InferenceService(GRPCInferenceServiceServicer):
@@ -49,10 +53,14 @@ class InferenceService(GRPCInferenceServiceServicer):
     def ModelInfer(
         self, request: pb.ModelInferRequest, context: grpc.ServicerContext
     ) -> pb.ModelInferResponse:
-        model = self._require(request.model_name, request.model_version, context)
+        task, wanted = request.model_name, request.model_version
+        # A task with no model still answers, with results that say how to get one.
+        lacking = task in TASKS and not wanted and task not in self._desk.screeners()
+        model = NO_MODEL if lacking else self._require(task, wanted, context)
         try:
-            scans, subject = _scans(request), _subject(request)
-            answers = [self._take(scan, subject, request.model_name) for scan in scans if context.is_active()]
+            files, subject = _scans(request), _subject(request)
+            scans = self._desk.scans(task, files)
+            answers = [self._take(scan, subject, task) for scan in scans if context.is_active()]
         except ValueError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"Bad request: {error}.")
         except MemoryError:
@@ -60,14 +68,15 @@ class InferenceService(GRPCInferenceServiceServicer):
         except DiascreenError as error:
             context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
         response = pb.ModelInferResponse(model_name=request.model_name, model_version=model, id=request.id)
-        output = response.outputs.add(name=OUTPUT, datatype=BYTES, shape=request.inputs[0].shape)
+        shape = request.inputs[0].shape if len(answers) == len(files) else [len(answers)]
+        output = response.outputs.add(name=OUTPUT, datatype=BYTES, shape=shape)
         if request.raw_input_contents:
             response.raw_output_contents.append(b"".join(len(a).to_bytes(4, "little") + a for a in answers))
         else:
             output.contents.bytes_contents.extend(answers)
         return response
 
-    def _take(self, scan: bytes, subject: Subject, task: str) -> bytes:
+    def _take(self, scan: Scan, subject: Subject, task: str) -> bytes:
         result = self._desk.commit(self._desk.screen(scan, subject, task))
         case = self._desk.store.cases.find(result.scan_id)  # a scan sent again may have had a second read
         return json.dumps((case or result).to_json()).encode()
@@ -78,8 +87,9 @@ class InferenceService(GRPCInferenceServiceServicer):
 
     def _require(self, task: str, wanted: str, context: grpc.ServicerContext) -> str:
         if not (found := self._version(task, wanted)):
-            models = ", ".join(f"{name} ({each.bundle.id})" for name, each in self._desk.screeners().items())
-            context.abort(grpc.StatusCode.NOT_FOUND, f"No such model or version. This device runs: {models}.")
+            models = ", ".join(self._desk.screeners())
+            fault = how_to_train(task) if task in TASKS and not wanted else "No such model or version."
+            context.abort(grpc.StatusCode.NOT_FOUND, f"{fault} This device runs: {models}.")
         return found
 
 
@@ -89,8 +99,8 @@ def _scans(request: pb.ModelInferRequest) -> list[bytes]:
     if any(output.name != OUTPUT for output in request.outputs):
         raise ValueError(f"the only output is {OUTPUT!r}")
     tensor = request.inputs[0]
-    if len(tensor.shape) > 2 or not 0 < (count := math.prod(tensor.shape)) <= MAX_SCANS:
-        raise ValueError(f"a request holds a list of 1 to {MAX_SCANS} scans")
+    if len(tensor.shape) > 2 or not 0 < (count := math.prod(tensor.shape)) <= MAX_FILES:
+        raise ValueError(f"a request holds a list of 1 to {MAX_FILES} files")
     scans = list(tensor.contents.bytes_contents[: count + 1])
     for raw in request.raw_input_contents:
         start = 0

@@ -11,8 +11,10 @@ from pydicom.uid import UID, ComprehensiveSRStorage, generate_uid
 from edge_agent.errors import Rejected
 from edge_agent.reads import Case
 from edge_agent.scans.dicom import open_dataset, rejecting_damage
+from edge_agent.scans.series import first_dicom
 from edge_agent.store.reports import Evidence, Report
-from edge_agent.wording import ACTIONS, NOT_A_DEVICE, OUTCOMES, in_words
+from edge_agent.tasks import TASKS
+from edge_agent.wording import NOT_A_DEVICE, OUTCOMES, action, in_words, measurements_in_words
 
 _IMAGE = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 _STUDY = (
@@ -43,10 +45,10 @@ _VERSION = Code("111003", "DCM", "Algorithm Version")
 
 
 def evidence_of(content: bytes) -> Evidence | None:
-    """None for a file that names no study, series or image, since no report could point to it."""
+    """None unless the scan is DICOM that names a study, series and image for a report to point to."""
     try:
         with rejecting_damage():
-            image = open_dataset(content, pixels=False)
+            image = open_dataset(first_dicom(content), pixels=False)
             tags = {keyword: str(image.get(keyword) or "")[:_LONGEST_VALUE] for keyword in (*_IMAGE, *_STUDY)}
     except Rejected:
         return None
@@ -96,11 +98,13 @@ def _content(case: Case, tags: Evidence) -> list[sr.ContentItem]:
             items.append(sr.CodeContentItem(_LATERALITY, _SIDES[result.eye], relationship_type=contains))
         grade = "" if case.grade is None else f" (grade {case.grade})"
         basis = f"Second read by {case.read.reader}." if case.read else "Automatic; not read by a person."
+        task, measured = result.task, measurements_in_words(result.measurements if case.label else None)
         texts = [
-            (_FINDING, in_words(case.label) + grade),
-            (_CONCLUSION, f"{OUTCOMES[case.outcome]}, for this image alone."),
-            (_RECOMMENDATION, " ".join(filter(None, (ACTIONS[case.outcome], case.to_json()["reason"])))),
-            (_COMMENT, f"{basis} {NOT_A_DEVICE}"),
+            (_FINDING, f"{in_words(task)}: {in_words(case.label, task)}{grade}"),
+            *((_FINDING, f"{name}: {value}") for name, value in measured.items()),
+            (_CONCLUSION, f"{OUTCOMES[case.outcome]}, for this scan alone."),
+            (_RECOMMENDATION, " ".join(filter(None, (action(case.outcome, task), case.to_json()["reason"])))),
+            (_COMMENT, " ".join(filter(None, (basis, TASKS[task].caveat, NOT_A_DEVICE)))),
             (_ALGORITHM, "Diascreen"),
             (_VERSION, result.model),
         ]

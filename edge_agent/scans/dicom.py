@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -11,10 +12,12 @@ from typing import Any
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
-from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.valuerep import STANDARD_VR
 
 from edge_agent.errors import DiascreenError, Rejected
 from edge_agent.result import Eye, Subject
@@ -47,6 +50,8 @@ TRANSFER_SYNTAXES = tuple(syntax for syntax in _PLUGINS if syntax != uid.JPEGExt
 
 _IMAGE_GROUP = 0x0028
 _INFLATED_AT_ONCE = 4096
+_FOLLOWS_PIXELS = re.compile(rb"\xfa\xff\xfa\xff|\xfc\xff\xfc\xff|.[\x7f-\xff].\x00", re.DOTALL)
+"""Signatures, padding, or the start of a later group."""
 _MOST_READS = 300_000  # about 100,000 tags
 _EYES: dict[str, Eye] = {"L": "left", "R": "right"}
 
@@ -75,7 +80,10 @@ def open_dataset(content: bytes, *, pixels: bool = True) -> Dataset:
         file.seek(132 if content[128:132] == b"DICM" else 0)
         meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
         if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-            dataset = read_dataset(_Rationed(_inflate(content[file.tell() :])), False, True)
+            inflated = _inflate(content[file.tell() :])
+            dataset = read_dataset(_Rationed(inflated), False, True)
+            if pixels:
+                _require_whole_pixels(dataset, inflated)
             dataset.file_meta = FileMetaDataset(meta)
             return dataset
         dataset = pydicom.dcmread(_Rationed(content), stop_before_pixels=not pixels, force=True)
@@ -107,8 +115,14 @@ def count_frames(dataset: Dataset) -> int:
             raise Rejected("The DICOM file's compression cannot be read. Export it uncompressed.")
         if dataset.SamplesPerPixel not in (1, 3) or dataset.BitsAllocated not in (8, 16):
             raise Rejected("The DICOM image is not grey or colour of 8 to 16 bits. Export it as such.")
+        return stated_frames(dataset)
+
+
+def stated_frames(dataset: Dataset) -> int:
+    """From the tags alone. Raises `Rejected` if they hold too many pixels."""
+    with rejecting_damage():
         frames = max(int(dataset.get("NumberOfFrames") or 1), 1)
-        check_pixels(frames * dataset.Rows * dataset.Columns)
+        check_pixels(frames * (dataset.get("Rows") or 0) * (dataset.get("Columns") or 0))
         return frames
 
 
@@ -155,6 +169,15 @@ def _inflate(deflated: bytes) -> bytes:
         if inflater.eof:
             break
     return zlib.decompress(deflated, -zlib.MAX_WBITS, size)
+
+
+def _require_whole_pixels(dataset: Dataset, inflated: bytes) -> None:
+    """Deflate has no checksum. Damage changes its length, which leaves pixels where only a tag may follow."""
+    if isinstance(stored := dataset.get_item("PixelData"), RawDataElement):
+        end = stored.value_tell + stored.length
+        tag, kind = inflated[end : end + 4], inflated[end + 4 : end + 6].decode("latin-1")
+        if tag and not (kind in STANDARD_VR and _FOLLOWS_PIXELS.fullmatch(tag)):
+            raise ValueError("the pixels are longer than stated")
 
 
 class _Rationed(io.BytesIO):

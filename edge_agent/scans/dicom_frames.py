@@ -1,7 +1,7 @@
 """Checking a compressed frame first: decoders believe its header, and most fill in damage or abort."""
 
-import openjpeg
 import simplejpeg
+from openjpeg.utils import get_parameters
 from pydicom import Dataset, uid
 
 from edge_agent.scans.jpeg_stream import Stream
@@ -18,7 +18,7 @@ def vetted(frame: bytes, dataset: Dataset) -> bytes:
         return frame
     shape = dataset.Rows, dataset.Columns, dataset.SamplesPerPixel
     if syntax in uid.JPEG2000TransferSyntaxes:
-        header = openjpeg.get_parameters(frame)
+        header = get_parameters(frame)
         _require((header["rows"], header["columns"], header["samples_per_pixel"]) == shape)
         _require(header["precision"] <= dataset.BitsAllocated)
         _require(0 <= frame.rfind(b"\xff\xd9") < (frame + _SECTOR).find(_SECTOR))

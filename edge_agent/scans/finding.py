@@ -7,6 +7,7 @@ from pathlib import Path
 from edge_agent.errors import Rejected
 
 MAX_FILE_BYTES = 200 * 2**20
+FILE_TOO_LARGE = f"The file is over the limit of {MAX_FILE_BYTES >> 20} MB. Export it smaller."
 
 _SIDE_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "dicomdir"}
 _SIDE_SUFFIXES = {".aae", ".crdownload", ".filepart", ".lnk", ".part", ".tmp", ".xmp"}
@@ -63,4 +64,4 @@ def _check_size(size: int) -> None:
     if size == 0:
         raise Rejected("The file is empty. Export it from the camera again.")
     if size > MAX_FILE_BYTES:
-        raise Rejected(f"The file is over the limit of {MAX_FILE_BYTES >> 20} MB. Export it as a JPEG.")
+        raise Rejected(FILE_TOO_LARGE)

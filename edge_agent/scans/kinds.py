@@ -1,7 +1,9 @@
 """What kind of file something is, from its start and its name."""
 
+import hashlib
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from edge_agent.scans.finding import is_dicom, read_scan
 from edge_agent.scans.scan import Source
 
 PHASE = re.compile(r"(.*)_(ed|es)\.nii(\.gz)?", re.IGNORECASE | re.DOTALL)
+
+_HEADER_BYTES = 2**20
 
 _ENDINGS = {
     "nifti": (".nii", ".nii.gz"),
@@ -27,18 +31,26 @@ class Kind:
     files: int | None = 1
     """How many files make the group whole. None where only a pause in their arrival can tell."""
 
+    @property
+    def key(self) -> str:
+        """The group, in a form to store."""
+        return hashlib.sha256(ascii(self.group).encode()).hexdigest()[:32]
+
 
 def kind_of(source: Source) -> Kind:
     """It decodes no pixels and raises nothing: a file that cannot be read is `other`."""
     name = "" if isinstance(source, bytes) else str(source)
     if pair := PHASE.fullmatch(name):
         return Kind("nifti", pair[1], 2)
-    for kind, endings in _ENDINGS.items():
+    for named, endings in _ENDINGS.items():
         if name.lower().endswith(endings):
-            return Kind(kind)
+            return Kind(named)
     try:
-        start = source[:352] if isinstance(source, bytes) else _start(Path(source))
+        start = source if isinstance(source, bytes) else _start(Path(source))
         if is_dicom(start):
+            with suppress(Rejected):
+                if (kind := _dicom_kind(start)).group is None and kind.name != "other":
+                    return kind  # a large photo need not be read twice
             return _dicom_kind(read_scan(source))
     except (Rejected, OSError):
         return Kind("other")
@@ -50,7 +62,7 @@ def _start(path: Path) -> bytes:
     if not path.is_file():  # opening a pipe would wait for ever
         return b""
     with path.open("rb") as file:
-        return file.read(352)
+        return file.read(_HEADER_BYTES)
 
 
 def _dicom_kind(content: bytes) -> Kind:

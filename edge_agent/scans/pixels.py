@@ -33,4 +33,4 @@ def to_8_bits(samples: NDArray[Any], bits: int = 16) -> Pixels:
         if used.sum() > _FEWEST_LEVELS:
             bits = next(depth for depth in (8, 10, 12, 14, 16) if not used[2**depth :].any())
     narrowed = samples >> (bits - 8) if bits >= 8 else samples * (255 / (2**bits - 1))
-    return narrowed.astype(np.uint8)
+    return np.asarray(narrowed, np.uint8)

@@ -59,7 +59,12 @@ class Series(Scan):
         return packed.getvalue()
 
     def identify(self, content: bytes, stated: Subject) -> Subject:
-        return identify(next((file for _, file in _unpack(content) if is_dicom(file)), b""), stated)
+        return identify(first_dicom(content), stated)
+
+
+def first_dicom(content: bytes) -> bytes:
+    """The scan itself or one file of its series; empty if it is not DICOM. Raises `Rejected`."""
+    return next((file for _, file in _unpack(content) if is_dicom(file)), b"")
 
 
 def gather_series(sources: Iterable[Source]) -> Iterator[Scan]:

@@ -22,6 +22,7 @@ Waiting = Literal["alert", "unassigned", "awaits_review"]
 """A list of scans that wait for a person. An alert is an urgent scan that nobody has acknowledged."""
 
 PAGE = 500
+RECENT = 5000
 LATEST = 2**62
 _CASE = "fields, features, correction, read"
 
@@ -61,6 +62,12 @@ class Cases:
         rows = self._rows(f"{which} ORDER BY position {'DESC' if newest else ''} LIMIT ?", limit)
         return [_restore(*row[1:]) for row in rows]
 
+    def recent(self, task: str, limit: int) -> list[Case]:
+        """The task's latest among the last RECENT scans, so that a rare task costs no search of them all."""
+        lately = "position > (SELECT max(position) FROM results) - ? AND json_extract(fields, '$.task') = ?"
+        rows = self._rows(f"{lately} ORDER BY position DESC LIMIT ?", RECENT, task, limit)
+        return [_restore(*row[1:]) for row in rows]
+
     def counts(self) -> dict[str, int]:
         with self._database.reading() as db:
             return {
@@ -85,7 +92,7 @@ class Cases:
         with self._amending(read.scan_id, "read") as (db, revision):
             read = replace(read, revision=revision)
             enqueue(db, read.scan_id, Item(read=read_to_proto(read)))
-            db.execute("UPDATE results SET read = ? WHERE scan_id = ?", (_dump(read), read.scan_id))
+            db.execute("UPDATE results SET read = ? WHERE scan_id = ?", (dump(read), read.scan_id))
 
     def correct(self, correction: Correction) -> None:
         """As `add_read`, for a correction."""
@@ -93,7 +100,7 @@ class Cases:
         with self._amending(scan_id, "correction") as (db, revision):
             correction = replace(correction, revision=revision)
             enqueue(db, scan_id, Item(correction=correction_to_proto(correction)))
-            db.execute("UPDATE results SET correction = ? WHERE scan_id = ?", (_dump(correction), scan_id))
+            db.execute("UPDATE results SET correction = ? WHERE scan_id = ?", (dump(correction), scan_id))
 
     @contextmanager
     def _amending(self, scan_id: str, column: str) -> Iterator[tuple[sqlite3.Connection, int]]:
@@ -136,7 +143,7 @@ def index_case(db: sqlite3.Connection, scan_id: str, before: Case | None) -> Non
         )
 
 
-def _dump(record: SecondRead | Correction) -> str:
+def dump(record: SecondRead | Correction) -> str:
     return json.dumps(asdict(record), default=datetime.isoformat)
 
 

@@ -44,8 +44,12 @@ MIGRATIONS = [
         path BLOB PRIMARY KEY,
         size INTEGER NOT NULL,
         modified INTEGER NOT NULL,
-        changed INTEGER NOT NULL
+        changed INTEGER NOT NULL,
+        grouped TEXT
     ) WITHOUT ROWID;
+    CREATE INDEX files_by_group ON files (grouped) WHERE grouped IS NOT NULL;
+    CREATE TABLE instances (name TEXT PRIMARY KEY, study TEXT NOT NULL, state TEXT NOT NULL) WITHOUT ROWID;
+    CREATE INDEX instances_by_study ON instances (study);
     CREATE TABLE outbox (
         position INTEGER PRIMARY KEY AUTOINCREMENT,
         item_id TEXT NOT NULL UNIQUE,
@@ -82,6 +86,7 @@ class Database:
             self._db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute("PRAGMA secure_delete = ON")  # an erased patient must not linger in free pages
         self._migrate()
 
     @contextmanager

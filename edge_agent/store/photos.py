@@ -45,16 +45,20 @@ class Photos:
 
     def keep(self, db: sqlite3.Connection, scan_id: str, content: bytes) -> None:
         """Within the transaction that commits the scan's result."""
-        if _is_kept(db, scan_id):
-            return
-        if self.free_bytes() < RESERVE_BYTES + len(content):
-            raise StoreError(FULL)
+        self.write(self._folder / scan_id, content)
+        db.execute("INSERT OR IGNORE INTO photos VALUES (?, ?)", (scan_id, len(content)))
+
+    def write(self, file: Path, content: bytes) -> None:
+        """`file` is named by its content, so one that is there is left alone."""
         try:
-            self._folder.mkdir(exist_ok=True, mode=0o700)
-            write_atomically(self._folder / scan_id, content, 0o600)
+            if file.exists():
+                return
+            if self.free_bytes() < RESERVE_BYTES + len(content):
+                raise StoreError(FULL)
+            file.parent.mkdir(exist_ok=True, mode=0o700)
+            write_atomically(file, content, 0o600)
         except OSError as error:
-            raise StoreError(f"Cannot write to {self._folder}: {error.strerror}. Check the disk.") from error
-        db.execute("INSERT INTO photos VALUES (?, ?)", (scan_id, len(content)))
+            raise StoreError(f"Cannot write to {file.parent}: {error.strerror}. Check the disk.") from error
 
     def drop(self, db: sqlite3.Connection, scan_id: str) -> None:
         db.execute("DELETE FROM photos WHERE scan_id = ?", (scan_id,))

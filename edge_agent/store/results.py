@@ -4,13 +4,15 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from edge_agent.result import Result
+from edge_agent.result import NO_MODEL, Result
+from edge_agent.store.amended import Amended
 from edge_agent.store.cases import Cases, index_case, load_case
 from edge_agent.store.database import Database
+from edge_agent.store.instances import Instances
 from edge_agent.store.outbox import Outbox, enqueue
 from edge_agent.store.photos import AWAITED, Photos
 from edge_agent.store.reports import Evidence, Reports, queue_report
-from edge_agent.store.screened import FileVersion, list_screened, mark_screened
+from edge_agent.store.screened import ScreenedFiles
 from edge_agent.wire.results import result_to_proto
 from edge_agent.wire.v1.uplink_pb2 import Item
 
@@ -23,7 +25,10 @@ class Store:
         self.outbox = Outbox(self._database)
         self.cases = Cases(self._database)
         self.photos = Photos(self._database, home)
+        self.amended = Amended(self._database, self.photos)
         self.reports = Reports(self._database)
+        self.files = ScreenedFiles(self._database)
+        self.instances = Instances(self._database, self.photos, home)
 
     @classmethod
     def find(cls, home: Path) -> "Store | None":
@@ -31,26 +36,18 @@ class Store:
         return cls(home) if (home / DATABASE).exists() else None
 
     def commit(
-        self,
-        result: Result,
-        source: FileVersion | None = None,
-        content: bytes | None = None,
-        evidence: Evidence | None = None,
+        self, result: Result, content: bytes | None = None, evidence: Evidence | None = None
     ) -> Result:
-        """Return the result that stands for the scan: its first graded one, or else its first.
+        """Return the result that stands for the scan: its first graded one, or else a model's first.
 
         `content` is the scan, to keep. With `evidence`, a report is queued for the PACS.
         """
         with self._database.writing() as db:
-            if source:
-                mark_screened(db, source)
-            earlier = load_case(db, result.scan_id)
-            if earlier and (earlier.result.status == "ok" or result.status != "ok"):
-                if content:  # its sender is told that it is safe, so bring it back if it was dropped
-                    self.photos.keep(db, result.scan_id, content)
-                return earlier.result
-            if content:
+            if content:  # even for a scan that has a result: its sender is told that it is safe
                 self.photos.keep(db, result.scan_id, content)
+            earlier = load_case(db, result.scan_id)
+            if earlier and _rank(earlier.result) >= _rank(result):
+                return earlier.result
             db.execute(
                 "INSERT OR REPLACE INTO results (scan_id, fields, features, correction, read)"
                 " SELECT ?, ?, ?, max(correction), max(read) FROM results WHERE scan_id = ?",
@@ -90,10 +87,6 @@ class Store:
         with self._database.reading() as db:
             return int(db.execute("SELECT count(*) FROM results").fetchone()[0])
 
-    def screened_files(self) -> list[FileVersion]:
-        with self._database.reading() as db:
-            return list_screened(db)
-
     def note(self, topic: str, note: str) -> None:
         """Leave the running agent's latest word on a topic, for `status` to show."""
         with self._database.writing() as db:
@@ -105,3 +98,7 @@ class Store:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _rank(result: Result) -> tuple[bool, bool]:
+    return result.status == "ok", result.model != NO_MODEL

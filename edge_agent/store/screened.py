@@ -1,9 +1,11 @@
 """Which files have been screened, so that a restart does not screen them again."""
 
 import os
-import sqlite3
 import stat
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from edge_agent.store.database import Database
 
 
 class FileVersion(NamedTuple):
@@ -28,9 +30,24 @@ class FileVersion(NamedTuple):
         return cls(path, now.st_size, now.st_mtime_ns % 2**63, now.st_ctime_ns % 2**63)
 
 
-def mark_screened(db: sqlite3.Connection, file: FileVersion) -> None:
-    db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", (os.fsencode(file.path), *file[1:]))
+class ScreenedFiles:
+    """A file is added after its results, so a crash between the two costs only a second screening."""
 
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
-def list_screened(db: sqlite3.Connection) -> list[FileVersion]:
-    return [FileVersion(os.fsdecode(path), *rest) for path, *rest in db.execute("SELECT * FROM files")]
+    def add(self, files: Iterable[FileVersion], group: str | None = None) -> None:
+        rows = [(os.fsencode(file.path), *file[1:], group) for file in files]
+        with self._database.writing() as db:
+            db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows)
+
+    def find(self, group: str | None = None) -> list[FileVersion]:
+        """All of them, or those of one group."""
+        which, values = ("WHERE grouped = ?", [group]) if group else ("", [])
+        with self._database.reading() as db:
+            rows = db.execute(f"SELECT path, size, modified, changed FROM files {which}", values)
+            return [FileVersion(os.fsdecode(path), *rest) for path, *rest in rows]
+
+    def forget(self, paths: Iterable[str]) -> None:
+        with self._database.writing() as db:
+            db.executemany("DELETE FROM files WHERE path = ?", [(os.fsencode(path),) for path in paths])

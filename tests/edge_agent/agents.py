@@ -79,6 +79,7 @@ class Agent:
 
 @contextmanager
 def open_desk(home, bundle_file, sandbox=None, **settings):
+    """Add to `desk.screeners()` for more tasks."""
     screeners = {"retina": Screener(bundle_file)}
     with closing(Store(home)) as store, closing(Sandbox()) as own:
         yield Desk(store, sandbox or own, AgentSettings(**settings), lambda: screeners)

@@ -19,9 +19,22 @@ from edge_agent.tasks.scale import Scale
 from edge_agent.tasks.task import Reading
 
 _LINE = 28
-_AXIS = 470
+_AXIS = 550
 _PER_LOG_ODDS = 70
 _INK = (30, 30, 30)
+_TITLES = {
+    "cp": "Chest pain",
+    "trestbps": "Resting systolic pressure",
+    "chol": "Cholesterol",
+    "fbs": "High fasting glucose",
+    "restecg": "Resting ECG",
+    "thalach": "Peak heart rate",
+    "exang": "Angina on exercise",
+    "oldpeak": "ST depression",
+    "slope": "ST slope",
+    "ca": "Fluoroscopy",
+    "thal": "Thallium scan",
+}
 
 
 class Preparation(Section):
@@ -48,14 +61,14 @@ class Values:
 
     @property
     def picture(self) -> Pixels:
-        picture = np.full(((len(COLUMNS) + 2) * _LINE, 660, 3), 255, np.uint8)
+        picture = np.full(((len(COLUMNS) + 2) * _LINE, 740, 3), 255, np.uint8)
         for line, (name, column) in enumerate(COLUMNS.items(), start=2):
             if (value := self.known.get(name)) is None:
                 shown = "missing"
             else:
                 shown = column.codes[int(value)] if column.codes else f"{value:g} {column.units}"
-            _write(picture, name, 10, line)
-            _write(picture, shown.split("|")[0], 110, line)
+            _write(picture, _TITLES.get(name, name.capitalize()), 10, line)
+            _write(picture, shown.split("|")[0], 220, line)
         return picture
 
     def read(self, model: Model) -> Reading:

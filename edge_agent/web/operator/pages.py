@@ -17,7 +17,9 @@ from edge_agent.metrics import exposition
 from edge_agent.reads import verdicts
 from edge_agent.status import DeviceStatus, describe
 from edge_agent.store.cases import LATEST
+from edge_agent.tasks import TASKS
 from edge_agent.uplink.sender import CONNECTED
+from edge_agent.visits import day_of
 from edge_agent.web.logins import Logins
 from edge_agent.web.operator.forms import Forms, case_in
 from edge_agent.web.operator.pictures import KINDS, Pictures
@@ -38,13 +40,15 @@ class OperatorPages:
         self._site.templates.filters["in_words"] = wording.in_words
         self._site.templates.globals.update(
             OUTCOMES=wording.OUTCOMES,
-            ACTIONS=wording.ACTIONS,
+            TASKS=TASKS,
+            action=wording.action,
+            measurements_in_words=wording.measurements_in_words,
             CONNECTED=CONNECTED,
             UNFAMILIAR=UNFAMILIAR,
             verdicts=verdicts,
             has_photo=desk.store.photos.has,
             acknowledged_by=self._cases.acknowledged_by,
-            model_in_use=lambda model: any(each.bundle.id == model for each in desk.screeners().values()),
+            model_in_use=lambda it: (now := desk.screeners().get(it.task)) and now.bundle.id == it.model,
         )
 
     def app(self) -> Starlette:
@@ -71,9 +75,11 @@ class OperatorPages:
         patient, before = (request.query_params.get(name, "").strip() for name in ("patient", "before"))
         position = int(before) if before.isdecimal() and len(before) < 19 else LATEST
         visits = self._cases.visits(ROWS, position, patient or None)
-        alerts: dict[str, list[Any]] = {}
+        alerts: dict[object, list[Any]] = {}
         for case in self._cases.waiting("alert", MOST_ALERTS, newest=True):
-            alerts.setdefault(case.result.patient_id or case.result.scan_id, []).append(case.result)
+            result = case.result  # one alert a visit, so that none is acknowledged unseen
+            visit = result.patient_id or result.scan_id, result.task, day_of(result)
+            alerts.setdefault(visit, []).append(result)
         return self._page(
             request,
             "visits.html",
@@ -100,7 +106,8 @@ class OperatorPages:
     def _review(self, request: Request) -> Response:
         result = case_in(self._store, request).result
         # The template gets no finding and no patient, so it cannot give the model's answer away.
-        return self._page(request, "review.html", scan_id=result.scan_id, task=result.task, eye=result.eye)
+        shown = {name: getattr(result, name) for name in ("scan_id", "task", "eye", "measurements")}
+        return self._page(request, "review.html", **shown)
 
     def _picture(self, request: Request) -> Response:
         result, kind = case_in(self._store, request).result, request.path_params["kind"]

@@ -18,23 +18,6 @@ from tests.conftest import ROOT
 
 
 @pytest.fixture(scope="module")
-def mri(tmp_path_factory):
-    """A folder of labelled phantoms, and in it `mri.bundle`, which was trained on them."""
-    folder, lines = tmp_path_factory.mktemp("mri"), ["patient,label,ed,es,ed_mask,es_mask"]
-    for number, label in enumerate([*hearts.HEARTS] * 4):
-        images, masks = hearts.phantom(label, number)
-        files = hearts.write_pair(folder, number, images) + hearts.write_pair(folder, f"mask{number}", masks)
-        lines.append(",".join([str(number), label, *(file.name for file in files)]))
-    (folder / "labels.csv").write_text("\n".join(lines))
-    (folder / "recipe.toml").write_text(
-        "blocks = [1, 1]\nsize = 48\npixel_mm = 3.5\nepochs = 8\nlearning_rate = 0.01"
-    )
-    flags = ["--task", "cardiac-mri", "--recipe", folder / "recipe.toml", "--out", folder / "mri.bundle"]
-    command("cloud-trainer", "train", folder / "labels.csv", *flags)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def screener(mri):
     return Screener(mri / "mri.bundle")
 

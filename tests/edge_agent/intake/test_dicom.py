@@ -70,7 +70,7 @@ def test_a_lossless_transfer_syntax_changes_no_result(desk, file, convert, propo
     with listening(desk) as call:
         assert call("storescu", "-R", propose, files=[packed]).returncode == 0
     [result] = desk.store.results()
-    assert result.probabilities == desk.screener().screen(file).probabilities
+    assert result.probabilities == desk.screeners()["retina"].screen(file).probabilities
 
 
 def test_a_full_disk_is_not_a_success_and_the_scan_can_come_again(desk, file, monkeypatch):

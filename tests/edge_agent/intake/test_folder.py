@@ -1,12 +1,15 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
 from edge_agent import DiascreenError
 from edge_agent.intake import PathPattern, WatchedFolder, finder, folder
+from edge_agent.scans import MAX_FILE_BYTES
 from edge_agent.store import StoreError
+from tests.edge_agent.agents import bytes_of, dicom_of
 from tests.edge_agent.threads import running
 from tests.fleet import eventually
 
@@ -17,11 +20,11 @@ class Desk:
     def __init__(self, root, real):
         self.root, self.real, self.store = root, real, real.store
         self.screened = []
-        self.commit = real.commit
+        self.commit, self.scans = real.commit, real.scans
 
-    def screen(self, source, subject):
-        self.screened.append(source.name)
-        return self.real.screen(source, subject)
+    def screen(self, scan, subject, task):
+        self.screened.append(scan.sources[0].name)
+        return self.real.screen(scan, subject, task)
 
     def watching(self, patience=0.1):
         pattern = PathPattern(r"(?P<patient_id>[^/_]+)_(?P<eye>\w+)")
@@ -87,6 +90,39 @@ def test_a_file_that_never_opens_is_rejected(desk):
         assert [(r.patient_id, r.status) for r in desk.results(1)] == [("1", "rejected")]
 
 
+def test_a_file_past_a_limit_is_rejected_with_no_wait(desk, photo_files):
+    with (desk.root / "1_l.jpg").open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    (desk.root / "2_l.dcm").write_bytes(bytes_of(dicom_of(photo_files[0], Rows=9000, Columns=9000)))
+    with desk.watching(patience=600):
+        assert ["over the limit" in result.reason for result in desk.results(2)] == [True, True]
+
+
+def test_a_deleted_file_is_forgotten_but_those_of_an_unmounted_share_are_not(desk, photo_files, tmp_path):
+    def remembered():
+        return sorted(Path(file.path).name for file in desk.store.files.find())
+
+    for name in ("1_l.jpg", "2_l.jpg"):
+        shutil.copy(photo_files[0], desk.root / name)
+    with desk.watching():
+        eventually(lambda: len(remembered()) == 2)
+    desk.root.rename(tmp_path / "share")
+    desk.root.mkdir()
+    WatchedFolder(desk, desk.root, None, 1, 1)._forget_missing()
+    assert len(remembered()) == 2
+    (tmp_path / "share/1_l.jpg").unlink()
+    (tmp_path / "share").rename(desk.root)
+    with desk.watching():
+        eventually(lambda: remembered() == ["2_l.jpg"])
+
+
+def test_a_scan_that_makes_the_model_fail_stops_nothing(desk, photo_files, monkeypatch):
+    monkeypatch.setattr(desk.real.screeners()["retina"].model, "embed", lambda _: 1 / 0)
+    shutil.copy(photo_files[0], desk.root / "1_l.jpg")
+    with desk.watching():
+        assert [result.status for result in desk.results(1)] == ["ungradable"]
+
+
 def test_a_name_that_is_not_utf8_stops_nothing(desk, photo_files):
     shutil.copy(photo_files[0], desk.root / "1_l.jpg")
     with desk.watching():
@@ -115,9 +151,9 @@ def test_a_new_scan_does_not_wait_for_a_backlog(desk, photo_files):
     for number in range(200):
         shutil.copy(photo_files[0], desk.root / f"{number}_l.jpg")
 
-    def commit_slowly(result, source):
+    def commit_slowly(result):
         time.sleep(0.1)
-        return desk.real.commit(result, source)
+        return desk.real.commit(result)
 
     desk.commit = commit_slowly
     with desk.watching():
@@ -130,7 +166,7 @@ def test_a_new_scan_does_not_wait_for_a_backlog(desk, photo_files):
 def test_a_scan_is_tried_again_after_a_full_disk(desk, photo_files, monkeypatch):
     monkeypatch.setattr(folder, "RETRY_SECONDS", 0.1)
 
-    def fail_once(result, source):
+    def fail_once(result):
         desk.commit = desk.real.commit
         raise StoreError("The disk is full.")
 

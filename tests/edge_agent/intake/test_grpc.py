@@ -63,7 +63,10 @@ def test_tritonclient_finds_the_model(client, desk):
         ("scan", "BYTES"),
         ("result", "BYTES"),
     ]
-    assert (client.get_server_metadata().name, model.versions) == ("diascreen", [desk.screener().bundle.id])
+    assert (client.get_server_metadata().name, model.versions) == (
+        "diascreen",
+        [desk.screeners()["retina"].bundle.id],
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,14 @@ import pydicom
 import pytest
 
 from cloud_trainer.demo.synthetic import paint
-from edge_agent import Subject
+from edge_agent import Screener, Subject
 from edge_agent.pacs import sender
 from edge_agent.pacs.report import build_report, evidence_of
 from edge_agent.pacs.sender import ReportSender
 from edge_agent.reads import Case, Correction, SecondRead
 from edge_agent.settings import Archive
 from edge_agent.store.reports import Report
+from tests import hearts
 from tests.commands import system_program
 from tests.edge_agent.agents import Agent, bytes_of, dicom_of, free_port, open_desk
 from tests.edge_agent.threads import running
@@ -114,6 +115,19 @@ def test_a_report_waits_out_an_outage_and_is_amended(tmp_path, bundle_file, phot
     replaced = read.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
     assert replaced.ReferencedSOPInstanceUID == first.SOPInstanceUID
     assert words(withdrawn) == "No result: the image is not of this patient. Disregard any earlier one."
+
+
+def test_a_cine_series_gets_one_report_with_its_measurements(tmp_path, bundle_file, mri):
+    files = hearts.write_series(tmp_path / "series", hearts.phantom("NOR", 99)[0])
+    with open_desk(tmp_path / "home", bundle_file, pacs="PACS@127.0.0.1:1") as desk:
+        desk.screeners()["cardiac-mri"] = Screener(mri / "mri.bundle")
+        [scan] = desk.scans("cardiac-mri", files)
+        result = desk.commit(desk.screen(scan, Subject(), "cardiac-mri"))
+        [queued] = desk.store.reports.pending(9)
+    report = build_report(Case(result), queued)
+    assert (report.StudyInstanceUID, report.PatientID) == ("1.2.3", "P7")
+    assert f"LV ejection fraction: {result.measurements['lv_ef_percent']:.0f} %" in words(report)
+    assert "does not rule out an infarct" in words(report) and "Check the contours" in words(report)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -140,6 +140,14 @@ def test_damaged_compressed_data_is_rejected(converted, how):
             pixels_of(damaged)
 
 
+def test_a_hole_in_deflated_data_is_rejected_wherever_it_lies(converted):
+    whole = converted(image(SOPInstanceUID="1.2.3", DataSetTrailingPadding=bytes(8)), "deflated")
+    np.testing.assert_array_equal(pixels_of(whole), PART)
+    for start in range(1024, len(whole) - 1024, 512):
+        with pytest.raises(Rejected, match=r"cut short|damaged"):
+            pixels_of(whole[:start] + bytes(512) + whole[start + 512 :])
+
+
 def test_several_frames_are_no_photo_but_can_be_read():
     content = saved(image(np.stack([GREY, ~GREY]), "MONOCHROME2"), uid.RLELossless)
     with pytest.raises(Rejected, match="several pictures"):

@@ -32,10 +32,11 @@ def test_a_result_and_its_item_survive_reopening(tmp_path):
     result = graded("a", file="caf\udce9.jpg", features=b"\x00\x3c")
     file = FileVersion("/scans/caf\udce9.jpg", 1, 2, 3)
     with closing(Store(tmp_path)) as store:
-        store.commit(result, file)
+        store.commit(result)
+        store.files.add([file])
     with closing(Store(tmp_path)) as store:
         assert list(store.results()) == [result]
-        assert store.screened_files() == [file]
+        assert store.files.find() == [file]
         [item] = store.outbox.pending(10)
         assert result_from_proto(item.result) == replace(result, file=None)
 
@@ -44,8 +45,15 @@ def test_nothing_is_kept_of_a_commit_that_fails(store, tmp_path):
     with closing(sqlite3.connect(tmp_path / "home/agent.db")) as db:
         db.execute("CREATE TRIGGER full BEFORE INSERT ON outbox BEGIN SELECT RAISE(FAIL, 'no room'); END")
     with pytest.raises(StoreError, match="no room"):
-        store.commit(graded("a"), FileVersion("a.jpg", 1, 2, 3))
-    assert (store.count(), store.screened_files()) == (0, [])
+        store.commit(graded("a"), b"photo")
+    assert (store.count(), store.photos.size()) == (0, 0)
+
+
+def test_a_photo_that_a_crash_took_is_kept_again_when_it_is_sent_again(store, tmp_path):
+    store.commit(graded("a"), b"photo")
+    (tmp_path / "home/photos/a").unlink()
+    store.commit(graded("a"), b"photo")
+    assert store.photos.read("a") == b"photo"
 
 
 def test_the_first_graded_result_stands(store):

@@ -119,7 +119,7 @@ def test_the_review_pages_do_not_depend_on_the_answer(ask, desk):
 def test_another_task_is_shown_in_its_own_classes(ask, desk):
     finding = {"label": "mi", "grade": None, "outcome": "urgent", "measurements": {"lv_ef_percent": 31.0}}
     desk.store.commit(dataclasses.replace(graded("e", 3, task="ecg", patient_id="8"), **finding))
-    assert "Myocardial infarction" in ask("/visits/e").text and "Eye" not in ask("/visits/e").text
+    assert "myocardial infarction" in ask("/visits/e").text and "Eye" not in ask("/visits/e").text
     assert "post_mi" in ask("/review/e").text and "proliferative" not in ask("/review/e").text
 
 

@@ -2,56 +2,25 @@
 
 import base64
 import shutil
+import subprocess
 
 import pytest
-from selenium import webdriver
+from fhir.resources.R4B.bundle import Bundle
 from selenium.webdriver.support.select import Select
 
-from tests.commands import command, system_program
+from tests import hearts
+from tests.browser import Tab
+from tests.commands import command, rows, system_program
 from tests.edge_agent.agents import Agent
-from tests.fleet import eventually
+from tests.fleet import RunningHub, eventually
 
 PASSWORD = "a long password"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = system_program("chromium")
-    options.accept_insecure_certs = True
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    for flag in ("headless", "no-sandbox", "disable-dev-shm-usage", "disable-background-networking"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    with webdriver.Chrome(options, webdriver.ChromeService(system_program("chromedriver"))) as browser:
-        browser.set_window_size(1280, 900)
-        yield browser
-
-
-class Page:
+class Page(Tab):
     def __init__(self, browser, agent):
-        self.browser, self.agent, self.url = browser, agent, agent.ready().page
-
-    def open(self, path):
-        self.browser.get(self.url + path)
-
-    def text(self, selector="body"):
-        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.innerText).join('\\n')"
-        return self.browser.execute_script(script, selector)
-
-    def shows(self, words, selector="body"):
-        eventually(lambda: words in self.text(selector), 120)
-
-    def find(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def click(self, selector):
-        """In one step, because the page may replace an element at any moment."""
-        self.browser.execute_script("document.querySelector(arguments[0]).click()", selector)
-
-    def has_loaded(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.naturalWidth)"
-        eventually(lambda: (widths := self.browser.execute_script(script, selector)) and all(widths), 120)
+        super().__init__(browser, agent.ready().page)
+        self.agent = agent
 
 
 @pytest.fixture
@@ -125,6 +94,61 @@ def test_a_day_at_the_clinic(page, photo_files):
     assert "Urgent" in page.text("#visits .badge")
     page.open("/device")
     page.shows(agent.status().model)
+
+
+@pytest.mark.timeout(600)
+def test_each_heart_task_reaches_the_page_the_gateway_and_fhir(
+    browser, tmp_path, bundle_file, mri, photo_files
+):
+    flags = ("--model", bundle_file, "--model", mri / "mri.bundle", "--dicom-port", 0, "--uplink", "grpc")
+    agent = Agent(tmp_path, *flags, settings="review_share = 1\nsettle_seconds = 0.1\n")
+    with RunningHub(tmp_path / "hub") as hub:
+        hub.enrol(agent.home, "north")
+        gateway = hub.new_member("north", role="gateway").folder.parent
+        with agent:
+            page = Page(browser, agent)
+            shutil.copy(photo_files[0], agent.camera / "P7_l.jpg")
+            (agent.camera / "ecg").mkdir()
+            (agent.camera / "ecg/P7_rest.png").write_bytes(hearts.encoded(hearts.printout()))
+            (agent.camera / "day.csv").write_text(
+                f"patient,{hearts.HEADER}\nP7,{hearts.ILL}\nP8,{hearts.WELL}\n"
+            )
+            series = hearts.write_series(tmp_path / "series", hearts.phantom("DCM", 99)[0])
+            storescu = system_program("dcmdump").replace("dcmdump", "storescu")
+            subprocess.run([storescu, *agent.status().dicom.split(":"), *series], check=True, timeout=120)
+            agent.reaches(results=5, pending=0)
+            found = {
+                case.result.task: case.result for case in agent.cases() if case.result.patient_id == "P7"
+            }
+            for task, words, label in (
+                ("heart-risk", "among people sent for angiography", "coronary_disease"),
+                ("cardiac-mri", "LV ejection fraction", "hypertrophic_cardiomyopathy"),
+                ("ecg", "No result here rules out a heart attack", "mi"),
+            ):
+                page.open(f"/visits/{found[task].scan_id}")
+                page.has_loaded("img.heatmap")
+                assert words in page.text() and page.text(".scan h2").count("\n") == 0
+                page.open(f"/review/{found[task].scan_id}")
+                page.has_loaded(".reading img")
+                page.click(f"[value={label}]")
+                page.find("[name=reader]").send_keys("grader-1\n")
+                eventually(lambda task=task: any(c.read and c.read.task == task for c in agent.cases()))
+            page.open("/")
+            page.shows("ECG", ".alert")
+            agent.reaches(pending=0)
+            browser.get("about:blank")
+        bundles = rows(command("hospital-gateway", "visits", "--patient", "P7", "--fhir", "--home", gateway))
+    reports = [Bundle.model_validate(bundle).entry for bundle in bundles]
+    findings = {
+        observation.resource.valueCodeableConcept.text: observation.resource for _, observation in reports
+    }
+    assert len(findings) == 4 and "Pattern of myocardial infarction" in findings
+    assert "sent for angiography" in findings["Estimate over the referral threshold"].code.text
+    measured = findings["Pattern of hypertrophic cardiomyopathy"].component
+    assert found["cardiac-mri"].measurements["lv_ef_percent"] in [
+        pytest.approx(float(part.valueQuantity.value)) for part in measured
+    ]
+    assert "Traceback" not in agent.log.read_text()
 
 
 def test_one_command_puts_the_running_page_behind_a_login_over_tls(page, photo_files):
