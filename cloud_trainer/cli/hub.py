@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from edge_agent.cli.console import Home, Json, default_home, report, say
+from edge_agent.cli.console import Home, Json, ask_password, default_home, report, say
 from edge_agent.cli.times import Since
 from edge_agent.errors import DiascreenError
 
@@ -25,6 +25,9 @@ def hub(
     mqtt_port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="At first 8883. 0 takes a free port.")
     ] = None,
+    web_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Serve the dashboard. 0 takes a free port.")
+    ] = None,
     restored: Annotated[
         bool, typer.Option("--restored", help="Use once after putting back a copy or a snapshot.")
     ] = False,
@@ -40,7 +43,8 @@ def hub(
         if as_json:
             report([asdict(endpoint)], {}, as_json)
 
-    with Hub(home, create=True, host=host, grpc_port=grpc_port, mqtt_port=mqtt_port) as state:
+    ports = {"grpc_port": grpc_port, "mqtt_port": mqtt_port, "web_port": web_port}
+    with Hub(home, create=True, host=host, **ports) as state:
         serve(state, ready, restored=restored)
 
 
@@ -55,6 +59,23 @@ def invite(
 
     with Hub(home) as state:
         print(invites.invite(state, site, role))
+
+
+def login(
+    name: Annotated[str, typer.Argument(help="Who signs in.")],
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the login.")] = False,
+    home: Home = HOME,
+) -> None:
+    """Add a login for the dashboard, or change its password. It sees every site."""
+    from cloud_trainer.hub.dashboard.access import SharedLogins
+    from cloud_trainer.hub.home import Hub
+
+    with Hub(home) as state:
+        if remove:
+            SharedLogins(state.database).remove(name)
+        else:
+            SharedLogins(state.database).add(name, ask_password())
+    say("Removed." if remove else "Saved. `cloud-trainer hub --web-port N` serves the dashboard.")
 
 
 def revoke(
@@ -110,6 +131,15 @@ def audit(
         report(entries(connection, since, scan), columns, as_json)
 
 
+def unshare(site: Annotated[str, typer.Argument(help="The clinic.")], home: Home = HOME) -> None:
+    """Delete every image that a site has shared. Turn off `share_images` on its devices first."""
+    from cloud_trainer.hub import images
+    from cloud_trainer.hub.home import Hub
+
+    with Hub(home) as state:
+        say(f"Deleted {images.withdraw(state, site)} image(s) from {site}.")
+
+
 def keys(home: Home = HOME) -> None:
     """Create a hub's keys without starting it, for replicas and Mosquitto to share."""
     from cloud_trainer.hub.keys import create_keys
@@ -137,8 +167,20 @@ def restore(file: Annotated[Path, typer.Argument(help="From `backup`.")], home: 
 
     backups.restore(file, home)
     say(
-        "Restored. Repeat any revocation, erasure, release and gateway's read or correction since the backup."
+        "Restored. Repeat any revocation, erasure, release, change of login, and gateway's read or "
+        "correction since the backup."
     )
 
 
-COMMANDS: list[Callable[..., None]] = [hub, invite, revoke, fleet, audit, keys, backup, restore]
+COMMANDS: list[Callable[..., None]] = [
+    hub,
+    invite,
+    login,
+    revoke,
+    fleet,
+    audit,
+    unshare,
+    keys,
+    backup,
+    restore,
+]

@@ -12,6 +12,9 @@ from cloud_trainer.hub.certificates import Authority, certify_replica, new_key
 from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
 from edge_agent.identity.tls import key_pem
+from edge_agent.web.serving import ensure_certificate
+
+DASHBOARD = "dashboard.pem"
 
 K = TypeVar("K")
 
@@ -23,6 +26,7 @@ class Keys:
         self.key_file = folder / "hub.key"
         self.replica_file = folder / "replica.pem"
         self.replica_key_file = folder / "replica.key"
+        self.dashboard_file = folder / DASHBOARD
         try:
             self.authority = Authority(
                 x509.load_pem_x509_certificate(self.authority_file.read_bytes()),
@@ -51,6 +55,7 @@ def create_keys(folder: Path) -> None:
         "release.key": key_pem(Ed25519PrivateKey.generate()),
     }
     save_keys(folder, files)
+    ensure_certificate(folder / DASHBOARD)  # now, so that replicas show a browser the same one
 
 
 def save_keys(folder: Path, files: dict[str, bytes]) -> None:

@@ -16,12 +16,15 @@ from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 from grpc_reflection.v1alpha import reflection
 from sqlalchemy.exc import SQLAlchemyError
 
-from cloud_trainer.hub import drift
+from cloud_trainer.hub import drift, images
 from cloud_trainer.hub.broker import DeviceBroker, Relay
+from cloud_trainer.hub.dashboard.serving import serving
 from cloud_trainer.hub.home import Hub
+from cloud_trainer.hub.releases.trials import promote_proven
 from cloud_trainer.hub.services.changes import Changes
 from cloud_trainer.hub.services.enrolment import Enrolment
 from cloud_trainer.hub.services.gateway import Gateway
+from cloud_trainer.hub.services.learning import Learning
 from cloud_trainer.hub.services.releases import Releases
 from cloud_trainer.hub.services.uplink import Uplink
 from cloud_trainer.hub.store.database import Endpoint, mark_restored
@@ -30,6 +33,7 @@ from edge_agent.identity.tls import address
 from edge_agent.wire.limits import KEEPALIVE_SECONDS, MAX_BATCH_BYTES
 from edge_agent.wire.v1.enrolment_pb2_grpc import add_EnrolmentServicer_to_server
 from edge_agent.wire.v1.gateway_pb2_grpc import add_GatewayServicer_to_server
+from edge_agent.wire.v1.learning_pb2_grpc import add_LearningServicer_to_server
 from edge_agent.wire.v1.releases_pb2_grpc import add_ReleasesServicer_to_server
 from edge_agent.wire.v1.uplink_pb2_grpc import add_UplinkServicer_to_server
 
@@ -44,7 +48,7 @@ GRPC_OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_SECONDS * 1000 // 2),
 ]
 
-DRIFT_SECONDS = 60
+CHORE_SECONDS = 60
 
 T = TypeVar("T")
 
@@ -105,6 +109,9 @@ async def _serve(hub: Hub, ready: Callable[[Endpoint], None]) -> None:
             mqtt_port = listener.getsockname()[1]
             broker = DeviceBroker(hub, listener, changes.revocations)
         endpoint = Endpoint(host, _bind(bind_grpc, "grpc_port", hub, last), mqtt_port)
+        if hub.settings.web_port is not None:
+            public = not ipaddress.ip_address(interface).is_loopback
+            stack.enter_context(serving(hub, hub.settings.web_port, host if public else None))
         hub.database.set_endpoint(endpoint)
         if last and endpoint != last:
             log.warning("The hub's address has changed. Edit identity/hub.json on each device and gateway.")
@@ -118,7 +125,7 @@ async def _serve(hub: Hub, ready: Callable[[Endpoint], None]) -> None:
         stopping = asyncio.Event()
         for stop in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
-        jobs = [asyncio.ensure_future(job) for job in (stopping.wait(), changes.poll(), _watch_drift(hub))]
+        jobs = [asyncio.ensure_future(job) for job in (stopping.wait(), changes.poll(), _do_chores(hub))]
         ready(endpoint)
         done, _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
@@ -129,18 +136,25 @@ def _add_services(server: grpc.aio.Server, hub: Hub, endpoint: Endpoint, changes
     add_UplinkServicer_to_server(Uplink(hub), server)
     add_ReleasesServicer_to_server(Releases(hub, changes.releases), server)
     add_GatewayServicer_to_server(Gateway(hub, changes.results), server)
+    add_LearningServicer_to_server(Learning(hub), server)
     add_HealthServicer_to_server(changes.health, server)
-    own = [f"diascreen.v1.{name}" for name in ("Enrolment", "Uplink", "Releases", "Gateway")]
+    own = [f"diascreen.v1.{name}" for name in ("Enrolment", "Uplink", "Releases", "Learning", "Gateway")]
     reflection.enable_server_reflection([*own, HEALTH, reflection.SERVICE_NAME], server)
 
 
-async def _watch_drift(hub: Hub) -> None:
+async def _do_chores(hub: Hub) -> None:
+    chores: dict[str, Callable[[], object]] = {
+        "check for drift": lambda: drift.check(hub.database),
+        "promote releases": lambda: promote_proven(hub),
+        "delete erased images": lambda: images.sweep(hub),
+    }
     while True:
-        await asyncio.sleep(DRIFT_SECONDS)
-        try:
-            await asyncio.to_thread(drift.check, hub.database)
-        except (SQLAlchemyError, ValueError) as error:  # no device's numbers may stop the hub
-            log.error("Cannot check for drift: %s", getattr(error, "orig", error))
+        await asyncio.sleep(CHORE_SECONDS)
+        for name, chore in chores.items():
+            try:
+                await asyncio.to_thread(chore)
+            except (SQLAlchemyError, OSError, ValueError) as error:  # no device's numbers may stop the hub
+                log.error("Cannot %s: %s", name, getattr(error, "orig", error))
 
 
 def _bind(bind: Callable[[int], T], setting: str, hub: Hub, last: Endpoint | None) -> T:

@@ -15,6 +15,8 @@ class HubSettings(Settings):
     host: Annotated[str, Field(pattern=r"^([\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)$")] | None = None
     grpc_port: Port | None = None
     mqtt_port: Port | None = None
+    web_port: Port | None = None
+    """Without it, there is no dashboard."""
     broker: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
     """The host of a Mosquitto, in place of the embedded broker. Devices dial it at `host` and `mqtt_port`."""
     broker_port: Annotated[int, Field(ge=1, le=65535)] = 8884
@@ -24,6 +26,6 @@ class HubSettings(Settings):
     parts: str | None = None
     """An fsspec URL, in place of parts/ in the home."""
     images: str | None = None
-    """An fsspec URL for the images that sites share, in place of images/ in the home."""
+    """An fsspec URL for the images that sites share, in place of images/ in `parts` or the home."""
     canary_scans: Annotated[int, Field(ge=1)] = 50
     """A release is promoted once its canaries have graded this many scans with it."""

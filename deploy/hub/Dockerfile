@@ -7,6 +7,6 @@ RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[clo
     && useradd --uid 10001 --home-dir /hub --create-home hub
 USER 10001
 ENV DIASCREEN_HOME=/hub
-EXPOSE 7443
+EXPOSE 7443 8443
 ENTRYPOINT ["cloud-trainer"]
 CMD ["hub"]

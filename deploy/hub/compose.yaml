@@ -12,7 +12,7 @@ services:
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:
       AWS_ENDPOINT_URL:
-    ports: ["7443:7443"]
+    ports: ["7443:7443", "127.0.0.1:8443:8443"] # the dashboard, to this machine alone
     volumes:
       - ./home:/hub
       - ./config.toml:/hub/config.toml:ro

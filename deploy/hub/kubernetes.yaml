@@ -20,6 +20,7 @@ spec:
             - secretRef: {name: hub-credentials}
           ports:
             - {name: grpc, containerPort: 7443}
+            - {name: web, containerPort: 8443}
           # The kubelet's gRPC probe cannot present a certificate.
           readinessProbe:
             tcpSocket: {port: grpc}
@@ -89,6 +90,16 @@ spec:
   selector: {app: diascreen, component: mosquitto}
   ports:
     - {name: replicas, port: 8884, targetPort: replicas}
+---
+# Within the cluster only, since clinics have no need of it.
+apiVersion: v1
+kind: Service
+metadata:
+  name: dashboard
+spec:
+  selector: {app: diascreen, component: hub}
+  ports:
+    - {name: web, port: 8443, targetPort: web}
 ---
 # Clinics dial one host. Each port goes to the pods that name it, and TLS ends only there.
 apiVersion: v1

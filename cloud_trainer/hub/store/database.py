@@ -13,7 +13,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from cloud_trainer.hub.store import audit
-from cloud_trainer.hub.store.tables import hub, images, members
+from cloud_trainer.hub.store.tables import hub, images, members, sessions
 from edge_agent.errors import DiascreenError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -126,6 +126,7 @@ def mark_restored(connection: sa.Connection) -> None:
     connection.execute(
         members.delete().where(members.c.certificate.is_(None), members.c.revoked_at.is_(None))
     )
+    connection.execute(sessions.delete())  # some may have been signed out since
     audit.note(connection, audit.OPERATOR, "restore")
 
 

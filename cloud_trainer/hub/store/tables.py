@@ -211,3 +211,21 @@ images = sa.Table(
     sa.Column("digest", sa.String),
     sa.Column("preparation", sa.JSON),
 )
+
+# Who may sign in to the dashboard.
+logins = sa.Table(
+    "logins",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("salt", sa.String, nullable=False),
+    sa.Column("scrypt", sa.String, nullable=False),
+)
+
+# `digest` is of the browser's cookie, so that a copy of the database signs nobody in.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("digest", sa.String, primary_key=True),
+    sa.Column("salt", sa.String, nullable=False),
+    sa.Column("ends_at", Time, nullable=False),
+)

@@ -22,10 +22,8 @@ def test_compose_accepts_its_file_and_publishes_only_the_clinics_ports():
     command = [system_program("docker-compose"), "--file", DEPLOY / "compose.yaml", "config", "--quiet"]
     subprocess.run(command, env=os.environ | {"KEY_OWNER": "1:1", "PGPASSWORD": "x"}, check=True, timeout=120)
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
-    published = {
-        int(port.split(":")[0]) for service in services.values() for port in service.get("ports", [])
-    }
-    assert published == {SETTINGS.grpc_port, SETTINGS.mqtt_port}
+    published = {port.rsplit(":", 1)[0] for service in services.values() for port in service.get("ports", [])}
+    assert published == {f"{SETTINGS.grpc_port}", f"{SETTINGS.mqtt_port}", f"127.0.0.1:{SETTINGS.web_port}"}
     mounted = {PurePath(volume.split(":")[0]).name for volume in services[SETTINGS.broker]["volumes"]}
     assert mounted == BROKER_KEYS | {"mosquitto.conf", "acl"}
 
@@ -40,6 +38,7 @@ def test_the_manifests_fit_kubernetes_schema_and_the_hubs_settings(state):
     for service, ports in (
         ("diascreen", [SETTINGS.grpc_port, SETTINGS.mqtt_port]),
         (SETTINGS.broker, [SETTINGS.broker_port]),
+        ("dashboard", [SETTINGS.web_port]),
     ):
         routes = spec["Service", service]["ports"]
         assert (

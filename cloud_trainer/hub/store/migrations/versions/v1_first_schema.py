@@ -162,5 +162,17 @@ def upgrade() -> None:
         sa.Column("digest", sa.String),
         sa.Column("preparation", sa.JSON),
     )
+    op.create_table(
+        "logins",
+        sa.Column("name", sa.String, primary_key=True),
+        sa.Column("salt", sa.String, nullable=False),
+        sa.Column("scrypt", sa.String, nullable=False),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.String, primary_key=True),
+        sa.Column("salt", sa.String, nullable=False),
+        sa.Column("ends_at", time, nullable=False),
+    )
     counters = {"rollouts": 0, "last_position": 0, "last_release": 0, "revocations": 0}
     op.bulk_insert(hub, [{"id": 1, "epoch": secrets.token_hex(8), **counters}])
