@@ -68,6 +68,8 @@ class Visit:
         return any(case.awaits_review for case in self.cases)
 
     def to_json(self) -> dict[str, Any]:
+        # One healthy eye's grade must not stand for a visit that lacks the other.
+        grades = [case.grade for case in self.cases if case.grade is not None and self.outcome != "retake"]
         return {
             "site": self.site,
             "patient_id": self.patient_id,
@@ -75,7 +77,7 @@ class Visit:
             "day": self.day and self.day.isoformat(),
             "outcome": self.outcome,
             "reason": self.reason,
-            "grade": max((case.grade for case in self.cases if case.grade is not None), default=None),
+            "grade": max(grades, default=None),
             "awaits_review": self.awaits_review,
             "scan_ids": [case.result.scan_id for case in self.cases],
         }

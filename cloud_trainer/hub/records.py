@@ -32,6 +32,12 @@ def add_reads(
                     read.read_at.FromDatetime(datetime.now(timezone.utc))
                 if read_from_proto(read).task != record.result.task:
                     raise ValueError("the read is of another task than the scan")
+                if record.read.reader not in ("", read.reader) and _was_given(connection, site, read):
+                    # Or sending yesterday's table again would undo today's adjudication.
+                    raise ValueError(
+                        "this read was recorded before, and another reader's has superseded it. "
+                        "To reinstate it, name whoever decided so as its reader"
+                    )
                 by_site.setdefault(site, []).append(read)
             except ValueError as error:
                 answer.refused[index] = str(error)
@@ -81,6 +87,12 @@ def erase(database: Database, actor: str, site: str, patient_id: str) -> int:
                 edit.erase(scan_id)
     database.flush_journal()
     return len(scan_ids)
+
+
+def _was_given(connection: sa.Connection, site: str, read: SecondRead) -> bool:
+    same = amendments.c.site == site, amendments.c.scan_id == read.scan_id, amendments.c.kind == "read"
+    earlier = map(SecondRead.FromString, connection.scalars(sa.select(amendments.c.message).where(*same)))
+    return (read.label, read.reader) in {(one.label, one.reader) for one in earlier}
 
 
 def _find(connection: sa.Connection, sites: Sequence[str], scan_id: str) -> tuple[str, pb.Record]:

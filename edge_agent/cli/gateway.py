@@ -173,7 +173,8 @@ def erase(
     site = gateway.sites[0] if site is None else site
     if not yes:
         typer.confirm(f"Erase every record of {patient!r} at {site!r}, for good?", abort=True, err=True)
-    scans = gateway.erase(site, patient)
+    if not (scans := gateway.erase(site, patient)):
+        say("Warning: the hub holds no scan of that patient. Check the ID, which must match exactly.")
     report([{"site": site, "erased_scans": scans}], {"site": 14, "erased_scans": 0}, as_json)
 
 

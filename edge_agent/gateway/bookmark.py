@@ -1,6 +1,6 @@
 """Where `follow` stopped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -15,26 +15,27 @@ from edge_agent.files import write_atomically
 class _Saved(BaseModel):
     format: Literal[1] = 1
     cursor: str = ""
+    sites: list[str] = []
 
 
 class Bookmark:
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Path, sites: Sequence[str]) -> None:
+        self._file, self._sites = file, list(sites)
         try:
             self._saved = _Saved.model_validate_json(file.read_bytes()) if file.exists() else _Saved()
         except ValidationError as error:
             raise DiascreenError(f"{file} is damaged. Remove it to follow from the first result.") from error
-        self.cursor = self._saved.cursor
+        # A home that has enrolled again, for a further site, has followed none of that site's past.
+        self.cursor = self._saved.cursor if set(sites) <= set(self._saved.sites) else ""
 
     def save(self) -> None:
-        if self.cursor != self._saved.cursor:
-            saved = _Saved(cursor=self.cursor)
+        if (saved := _Saved(cursor=self.cursor, sites=self._sites)) != self._saved:
             write_atomically(self._file, saved.model_dump_json().encode())
             self._saved = saved
 
 
 @contextmanager
-def open_bookmark(home: Path, name: str) -> Iterator[Bookmark]:
+def open_bookmark(home: Path, name: str, sites: Sequence[str]) -> Iterator[Bookmark]:
     """One of the home's bookmarks, saved on the way out. Two followers of one would each miss results."""
     lock = FileLock(home / f"{name}.lock", thread_local=False)
     try:
@@ -42,7 +43,7 @@ def open_bookmark(home: Path, name: str) -> Iterator[Bookmark]:
     except Timeout as error:
         raise DiascreenError(f"Another `follow` is running in {home}.") from error
     try:
-        bookmark = Bookmark(home / f"{name}.json")
+        bookmark = Bookmark(home / f"{name}.json", sites)
         try:
             yield bookmark
         finally:

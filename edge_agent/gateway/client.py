@@ -99,7 +99,7 @@ class Gateway:
 
         One counts as handled when the next is asked for, so a crash may repeat one but skips none.
         """
-        with open_bookmark(self._home, name) as bookmark:
+        with open_bookmark(self._home, name, self.sites) as bookmark:
             connected = True
             while True:
                 try:

@@ -50,6 +50,13 @@ def read_labels(table: Path, reader: str = "") -> list[Line]:
     if not rows or not {"grade", "label"} & rows[0].cells.keys():
         raise DiascreenError(f"{table} needs a 'grade' or a 'label' column, and a row for each read.")
     lines = [_line(row, reader) for row in rows]
+    numbers = [_grade(row.cells.get("label", "")) for row in rows]
+    if not {2, 3, 4} & set(numbers):  # a column of 0 and 1 often means "not referable" and "referable"
+        for line, row, number in zip(lines, rows, numbers, strict=True):
+            if number == 1 and not row.cells.get("grade"):
+                line.refuse(
+                    "the label 1 could mean grade 1 or referable; write mild, or head the column 'grade'"
+                )
     first: dict[str, Line] = {}
     disputed = set()
     for line in lines:
@@ -80,9 +87,13 @@ def _line(row: Row, reader: str) -> Line:
     return line
 
 
+def _grade(text: str) -> int | None:
+    return int(text[0]) if re.fullmatch(r"[0-4]([.,]0+)?", text) else None
+
+
 def _label(text: str) -> str:
-    if grade := re.fullmatch(r"([0-4])([.,]0+)?", text):
-        return RETINOPATHY.names[int(grade[1])]
+    if (grade := _grade(text)) is not None:
+        return RETINOPATHY.names[grade]
     if re.fullmatch(r"[\w\s-]+", text) and plain(text) in _LABELS:  # "mild?" is not "mild"
         return _LABELS[plain(text)]
     raise ValueError(f"{text!r} is not a grade from 0 to 4, or one of {', '.join(_LABELS.values())}")

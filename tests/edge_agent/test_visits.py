@@ -31,6 +31,13 @@ def test_the_worst_finding_decides_and_only_a_complete_visit_is_routine(cases, o
     assert Visit(cases).outcome == outcome
 
 
+def test_an_incomplete_visit_has_a_grade_only_if_it_has_a_finding():
+    found = [
+        Visit(cases).to_json()["grade"] for cases in ((LEFT, DARK), (LEFT, RIGHT), (Case(graded("a", 3)),))
+    ]
+    assert found == [None, 0, 3]
+
+
 def test_a_visit_is_one_patient_task_site_and_day():
     later = datetime(2026, 3, 2, tzinfo=timezone.utc)
     changes = [{}, {}, {"site": "b"}, {"task": "ecg"}, {"screened_at": later}, *[{"patient_id": None}] * 2]

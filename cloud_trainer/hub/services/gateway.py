@@ -81,7 +81,7 @@ class Gateway(GatewayServicer):
         request: object,
     ) -> Page:
         """No page leaves the hub before its entry in the audit log is committed."""
-        with self._database.reading() as connection:
+        with self._database.snapshot() as connection:  # or a scan that changed meanwhile would be left out
             page = query(connection, sites, request)
         shown: dict[str, list[str]] = {}
         for part in page.visits if isinstance(page, pb.VisitPage) else [page]:

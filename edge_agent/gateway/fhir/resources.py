@@ -1,6 +1,6 @@
 """Transaction bundles. A scan's resources keep their IDs, so sending one again updates it in place."""
 
-import hashlib
+import uuid
 from collections.abc import Sequence
 from typing import cast
 from urllib.parse import quote
@@ -20,16 +20,16 @@ _UNREAD = "Automated screening result, not confirmed by a second read."
 def to_fhir(subject: Record | Visit | Erasure, patient_system: str = PATIENT_SYSTEM) -> Json:
     """A DiagnosticReport and its Observations, or their deletion. `patient_system` may hold `{site}`."""
     if isinstance(subject, Erasure):
-        name = _id(subject.site, subject.scan_id)
-        urls = (f"{kind}/{name}" for kind in ("DiagnosticReport", "Observation"))
+        kinds = ("DiagnosticReport", "Observation")
+        urls = (f"{kind}/{_id(kind, subject.site, subject.scan_id)}" for kind in kinds)
         entries = [{"request": {"method": "DELETE", "url": url}} for url in urls]
     else:
         records = cast(Sequence[Record], subject.cases) if isinstance(subject, Visit) else [subject]
         observations = [_observation(record, patient_system) for record in records]
         resources = [_report(subject, records, observations, patient_system), *observations]
         entries = [
-            {"resource": resource, "request": {"method": "PUT", "url": _url(resource)}}
-            for resource in resources
+            {"fullUrl": _urn(one), "resource": one, "request": {"method": "PUT", "url": _url(one)}}
+            for one in resources
         ]
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
@@ -50,15 +50,16 @@ def _report(
         _UNREAD if status == "preliminary" else None,
         _vocabulary(result).caveat,
     ]
+    key = ["visit", visit_key(result)] if isinstance(subject, Visit) else [result.site, result.scan_id]
     return _present(
         resourceType="DiagnosticReport",
-        id=_id("visit", visit_key(result)) if isinstance(subject, Visit) else observations[0]["id"],
+        id=_id("DiagnosticReport", *key),
         status=status,
         code=_vocabulary(result).study,
         **_whose(result, system),
         issued=max(record.changed_at for record in records).isoformat(),
         resultsInterpreter=[{"display": name} for name in sorted({r.read.reader for r in records if r.read})],
-        result=[{"reference": _url(observation)} for observation in observations],
+        result=[{"reference": _urn(observation)} for observation in observations],
         conclusion=" ".join(filter(None, words)),
         # One good eye must not stand as the conclusion of a visit that lacks the other.
         conclusionCode=None if subject.outcome == "retake" else findings,
@@ -79,7 +80,7 @@ def _observation(record: Record, system: str) -> Json:
     measurements = (result.measurements or {}) if finding else {}
     return _present(
         resourceType="Observation",
-        id=_id(result.site, result.scan_id),
+        id=_id("Observation", result.site, result.scan_id),
         identifier=[{"system": f"urn:diascreen:{quote(result.site or '')}:scan", "value": result.scan_id}],
         status=("amended" if record.amended else "final") if read else "preliminary",
         category=[concept(vocabulary.category, (f"{HL7}/observation-category", vocabulary.category))],
@@ -120,7 +121,12 @@ def _vocabulary(result: Result) -> codes.Vocabulary:
 
 
 def _id(*key: object) -> str:
-    return hashlib.sha256(repr(key).encode()).hexdigest()[:40]
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"urn:diascreen:{key!a}"))
+
+
+def _urn(resource: Json) -> str:
+    """A bundle's entries need absolute names, by which they refer to each other. A server rewrites those."""
+    return f"urn:uuid:{resource['id']}"
 
 
 def _url(resource: Json) -> str:

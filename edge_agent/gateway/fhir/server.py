@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 import time
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -33,6 +34,7 @@ class FhirServer:
             not (self._host and (local or self._url.scheme == "https"))
             or self._url.query
             or self._url.username
+            or not re.fullmatch(r"[!-~]+", url)  # `http.client` would fail at each attempt, for ever
         ):
             raise DiascreenError(
                 "Give the FHIR server's base URL, as https://HOST/PATH. Only this machine may be http."

@@ -11,6 +11,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -20,6 +21,8 @@ from cloud_trainer.hub.drift import check
 from cloud_trainer.hub.fleet import fleet
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.keys import create_keys
+from cloud_trainer.hub.services.gateway import Gateway
+from cloud_trainer.hub.store.queries import results_page
 from cloud_trainer.hub.store.tables import metadata
 from edge_agent.bundle import digest
 from edge_agent.errors import DiascreenError
@@ -27,6 +30,7 @@ from edge_agent.identity import enroll
 from edge_agent.identity.token import Token
 from edge_agent.uplink import MqttTransport
 from edge_agent.wire import topics
+from edge_agent.wire.v1.gateway_pb2 import ListRequest
 from edge_agent.wire.v1.learning_pb2 import Features, ImageChunk, ListWantedRequest
 from edge_agent.wire.v1.learning_pb2_grpc import LearningStub
 from edge_agent.wire.v1.releases_pb2 import FetchRequest, Trial, WatchRequest
@@ -112,6 +116,22 @@ def test_a_follower_misses_nothing_while_replicas_commit_at_once(cluster, hub, s
             seen += fresh[bool(seen) :]  # the last one was not finished, and comes again
     assert all(future.result().acknowledged for future in sent)
     assert sorted(seen) == sorted(names)
+
+
+def test_a_query_keeps_a_scan_that_is_read_while_it_runs(hub, site):
+    device = hub.new_member(site)
+    deliver(device, batch_of(graded("a")))
+
+    def interrupted(connection, sites, request):
+        @sa.event.listens_for(connection, "after_cursor_execute", once=True)
+        def meanwhile(*_):
+            deliver(device, batch_of(read_of("a", "severe")))
+
+        return results_page(connection, sites, request)
+
+    with Hub(hub.home) as state:
+        page = Gateway(state, None)._read("gateway", "list-results", interrupted, [site], ListRequest())
+    assert [record.result.scan_id for record in page.records] == ["a"]
 
 
 def test_a_token_works_once_across_replicas(cluster, hub, site, tmp_path):

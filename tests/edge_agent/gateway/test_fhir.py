@@ -29,6 +29,9 @@ def record(result, read=None):
 def resources(bundle):
     Bundle.model_validate_json(text := json.dumps(bundle))
     assert not any(empty in text for empty in ("null", "[]", "{}", '""'))  # which the library lets pass
+    names = [entry["fullUrl"] for entry in bundle["entry"]]  # which it does not ask for, though R4 does
+    assert len(set(names)) == len(names)
+    assert [link["reference"] for link in bundle["entry"][0]["resource"]["result"]] == names[1:]
     return [entry["resource"] for entry in bundle["entry"]]
 
 
@@ -46,7 +49,7 @@ def test_every_verdict_is_valid_fhir_and_none_rules_out_an_infarct(task):
             report, observation = resources(to_fhir(subject))
             assert ("valueCodeableConcept" in observation) == (outcome != "retake")
             assert ("interpretation" in observation) == (outcome in ("refer", "urgent"))
-            assert report["result"] == [{"reference": f"Observation/{observation['id']}"}]
+            assert report["result"] == [{"reference": f"urn:uuid:{observation['id']}"}]
             assert task == "retina" or "does not rule out an infarct" in report["conclusion"]
 
 
@@ -139,7 +142,8 @@ def test_a_redirect_is_not_taken_for_a_commit(server):
 
 
 @pytest.mark.parametrize(
-    "url", ["http://fhir.example.org", "fhir.example.org", "https://a:b@x/", "https://x:y", ""]
+    "url",
+    ["http://fhir.example.org", "fhir.example.org", "https://a:b@x/", "https://x:y", "", "https://x/a b"],
 )
 def test_records_go_only_to_a_well_formed_https_url(url):
     with pytest.raises(DiascreenError, match="URL"):

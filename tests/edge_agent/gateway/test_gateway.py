@@ -1,5 +1,6 @@
 import json
 import queue
+import shutil
 import subprocess
 import sys
 import threading
@@ -106,6 +107,20 @@ def test_a_record_that_was_not_finished_comes_again(device, tmp_path):
         assert next(records).result.scan_id == "b"
 
 
+def test_a_home_that_gains_a_site_follows_that_sites_past_too(hub, device, tmp_path):
+    def follow(count):
+        with closing(Gateway(tmp_path).follow()) as changes:
+            return [next(changes).result.scan_id for _ in range(count)]
+
+    other = hub.new_member(f"{device.site}-2")
+    deliver(other, batch_of(graded("earlier")))
+    deliver(device, batch_of(graded("a"), graded("b")))
+    assert follow(2) == ["a", "b"]
+    shutil.rmtree(tmp_path / "identity")
+    hub.enrol(tmp_path, device.site, other.site, role="gateway")
+    assert follow(1) == ["earlier"]
+
+
 def test_a_home_that_cannot_be_used_says_why(device, tmp_path):
     with pytest.raises(DiascreenError, match="not enrolled"):
         Gateway(tmp_path / "empty")
@@ -180,6 +195,22 @@ def test_a_resent_read_does_not_undo_a_later_one(device, tmp_path):
         None,
         None,
     )
+
+
+def test_a_table_that_is_sent_again_does_not_undo_another_readers_later_read(device, tmp_path):
+    gateway, first = Gateway(tmp_path), [("a", "mild", "junior")]
+    deliver(device, batch_of(graded("a")))
+    gateway.add_reads(first)
+    deliver(device, batch_of(read_of("a", "proliferative", reader="senior")))
+    assert "another reader" in gateway.add_reads(first)[0]
+    assert rows(tmp_path)[0]["outcome"] == "urgent"
+    for label in ("severe", "moderate", "severe"):  # a reader may go back on their own word
+        assert not gateway.add_reads([("a", label, "senior")])
+        assert rows(tmp_path)[0]["label"] == label
+
+
+def test_erasing_an_unknown_patient_says_so(device, tmp_path):
+    assert "Check the ID" in run(tmp_path, "erase", "--patient", "nobody", "--yes").stderr
 
 
 def test_an_erased_patient_leaves_no_trace_and_does_not_come_back(hub, device, tmp_path):

@@ -44,6 +44,15 @@ def test_a_doubtful_verdict_is_never_guessed(tmp_path, lines):
     }
 
 
+@pytest.mark.parametrize(
+    ("column", "other", "status"),
+    [("label", 0, "refused"), ("label", 2, "recorded"), ("grade", 0, "recorded")],
+)
+def test_a_yes_or_no_label_is_not_taken_for_a_mild_grade(tmp_path, column, other, status):
+    lines = read_labels(table(tmp_path, f"scan_id,{column}\na,1\nb,{other}\n"))
+    assert [line.status for line in lines] == [status, "recorded"]
+
+
 def test_a_table_with_no_verdicts_is_an_error(tmp_path):
     with pytest.raises(DiascreenError, match="'grade' or a 'label'"):
         read_labels(table(tmp_path, "scan_id,comment\na,fine\n"))
