@@ -46,6 +46,8 @@ RETINOPATHY = Classes(
         "proliferative": "urgent",
     },
     ordinal=True,
+    aliases={"NO_DR": "no_retinopathy"}
+    | dict.fromkeys(("PROLIFERATE_DR", "PROLIFERATIVE_DR"), "proliferative"),
 )
 
 ECG_FINDINGS = Classes(

@@ -1,10 +1,12 @@
 """Reading labelled scans from tables and class folders."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from edge_agent.decision import CLASSES, Classes
@@ -91,24 +93,21 @@ class Folder:
         self._root = root
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
+    def _by_ending(self) -> dict[tuple[str, ...], list[Path]]:
+        """Under each ending of its path, since every patient's folder may hold the same names."""
         index = defaultdict(list)
-        for file in find_scans([self._root]):
+        for file in find_scans([self._root.absolute()]):
             if file.suffix.lower() in _IMAGES:
-                index[file.name.casefold()].append(file)
-                index[file.stem.casefold()].append(file)
+                *above, name = map(str.casefold, file.parts)
+                for start, last in product(range(len(above) + 1), (name, file.stem.casefold())):
+                    index[(*above[start:], last)].append(file)
         return index
 
     def find(self, name: str) -> Path:
         given = Path(name.replace("\\", "/"))
         if (self._root / given).is_file():
             return self._root / given
-        above = [part.casefold() for part in given.parent.parts]
-        matches = [
-            file
-            for file in self._by_name.get(given.name.casefold(), [])
-            if not above or [part.casefold() for part in file.parent.parts[-len(above) :]] == above
-        ]
+        matches = self._by_ending.get(tuple(map(str.casefold, given.parts)), [])
         if len(matches) > 1:
             raise ValueError(f"{name!r} could be {matches[0]} or {matches[1]}; give its path")
         if not matches:
@@ -206,13 +205,15 @@ def _patient(row: Row, file: Path | Scan, pattern: re.Pattern[str] | None, one_p
     if patient := row.cells.get("patient"):
         return patient
     if pattern:
-        match = pattern.search(row.cells["file"])
+        # A class or split folder in the match would make two patients of one.
+        path = row.cells["file"].replace("\\", "/")
+        match = pattern.search(path if "/" in pattern.pattern.replace("[^/]", "") else Path(path).name)
         if not match or not (patient := match[pattern.groupindex.get("patient_id", min(pattern.groups, 1))]):
             raise ValueError(f"--patient-pattern finds no patient in {row.cells['file']!r}")
         return patient
     if not one_per_patient:
         raise ValueError("the patient is blank")
-    return str(file)
+    return os.path.realpath(str(file))  # the split must not depend on how the table's path was typed
 
 
 def _compiled(pattern: str | None) -> re.Pattern[str] | None:

@@ -1,6 +1,8 @@
 """Fundus photos cut to their field once, by the device's own code, and kept on disk for training."""
 
+import logging
 import tempfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +20,9 @@ from edge_agent.runtime.onnx import Floats
 from edge_agent.scans import read_scan
 from edge_agent.scans.photo import Pixels
 from edge_agent.tasks.retina.field import Preparation, normalise, read_field
+from edge_agent.tasks.retina.quality import Limits, check_quality
+
+log = logging.getLogger(__name__)
 
 _PASTED_SHARE = 0.25
 _LEAST_PASTED = 2e-4  # of the photo's area, in lesions other than microaneurysms, to be sure of grade 2
@@ -35,26 +40,34 @@ class Lesson:
 
 
 class Photos:
-    """`examples` holds those given, less any in which no retina can be seen."""
+    """`examples` holds those given, less any in which no retina can be seen, or that fail a `gate`."""
 
     def __init__(
-        self, examples: Sequence[Example], preparation: Preparation, masks: Mapping[Path, Path] = {}
+        self,
+        examples: Sequence[Example],
+        preparation: Preparation,
+        masks: Mapping[Path, Path] = {},
+        gate: Limits | None = None,
     ) -> None:
-        self._preparation = preparation
+        self._preparation, self._gate = preparation, gate
         size = preparation.size
         with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
             self._fields = np.memmap(file, np.uint8, "w+", shape=(len(examples), size, size, 4))
         self.examples: list[Example] = []
-        faults = []
+        faults, refused = [], Counter[str]()
         with ThreadPoolExecutor(4) as pool:
             read = track(pool.map(self._read, examples), "Reading photos", len(examples))
             for example, field in zip(examples, read, strict=True):
                 if isinstance(field, Rejected):
                     faults.append(f"{example.file}: {field}")
-                elif not isinstance(field, Ungradable):
+                elif isinstance(field, Ungradable):
+                    refused[str(field)] += 1
+                else:
                     self._fields[len(self.examples)] = field
                     self.examples.append(example)
         require_none(faults)
+        for reason, count in refused.items():
+            log.warning("%d of %d photos cannot be graded. %s", count, len(examples), reason)
         self._lesions = {photo.resolve(): read_lesions(photo, mask, size) for photo, mask in masks.items()}
 
     def __len__(self) -> int:
@@ -63,6 +76,8 @@ class Photos:
     def _read(self, example: Example) -> Pixels | Rejected | Ungradable:
         try:
             field = read_field(read_scan(str(example.file)), self._preparation.size)
+            if self._gate:
+                check_quality(field, self._gate)
         except (Rejected, Ungradable) as refusal:
             return refusal
         return np.dstack([field.pixels, field.mask])

@@ -76,7 +76,11 @@ def retrain_backbone(job: Job, recipe: Path | None, epochs: int | None, resume: 
                 | dict.fromkeys(sites, until),
                 "data": [group.reads[~group.held_out].summary() for group in groups],
             }
-            trained = trained.replace(training=trained.manifest.training | notes, check=parent.manifest.check)
+            # The parent's limits stay, but its likeness is a direction among features that are gone.
+            likeness = {name: trained.manifest.check[name] for name in ("likeness", "least_likeness")}
+            trained = trained.replace(
+                training=trained.manifest.training | notes, check=parent.manifest.check | likeness
+            )
             trained.write(folder / "backbone.bundle")
             log.info("Wrote %s. Tuning its head on the patients held out", folder / "backbone.bundle")
             ready = [

@@ -70,10 +70,17 @@ class Answers:
     def intervals(self) -> dict[str, list[float]]:
         """A 95% interval for each figure, from a bootstrap by patient."""
         draws = [self.figures(weight) for weight in resampled(self.patients, self.referable, _DRAWS)]
-        return {
+        intervals = {
             name: np.percentile([draw[name] for draw in draws if name in draw], [2.5, 97.5]).tolist()
             for name in self.figures()
         }
+        # With no mistake to draw, a bootstrap claims certainty. Clopper and Pearson's bound stands in.
+        ill, well = (len(np.unique(self.patients[side])) for side in (self.referable, ~self.referable))
+        counts = {"auc": min(ill, well), "sensitivity": ill, "specificity": well}
+        for name, count in (counts | {"specificity_at_required": well}).items():
+            if np.isclose(intervals[name][0], 1):
+                intervals[name][0] = 0.025 ** (1 / count)
+        return intervals
 
     def by_visit(self) -> "Answers":
         """One answer for each patient, whose scans are taken as one visit: the worst finding decides."""
@@ -88,5 +95,7 @@ class Answers:
             return values[np.lexsort((by, visit))[np.cumsum(np.bincount(visit)) - 1]]
 
         truth, decided = (worst(x, severity[x]).astype(np.intp) for x in (self.truth, self.decided))
-        score = worst(self.score, self.score).astype(np.float64)
+        # Calibration must not take a refusal's score of 1 for the model's own.
+        own = self.score * self.graded
+        score = np.where(decided == REFUSED, 1, worst(own, own)).astype(np.float64)
         return Answers(self.classes, self.required_sensitivity, names, truth, decided, score)

@@ -1,5 +1,6 @@
 """Judging a bundle exactly as a device runs it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,8 @@ from edge_agent.bundle import Bundle, Decision, Evaluation
 from edge_agent.errors import DiascreenError
 from edge_agent.result import Result
 from edge_agent.screener import Screener
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,13 @@ class Screened:
 
 def fair_test(bundle: Bundle, examples: Sequence[Example]) -> list[Example]:
     """The rows marked `test`, or all where none is, less the patients that the bundle has learnt from."""
-    fair = unseen([e for e in examples if e.split == "test"] or examples, seen_by(bundle))
+    fresh = {example.patient for example in unseen(examples, seen_by(bundle))}
+    offered = [example for example in examples if example.split == "test"] or examples
+    fair = [example for example in offered if example.patient in fresh]
     if not fair:
         raise DiascreenError(
             "The model was trained or tuned on all of these patients. Evaluate it on others."
         )
+    if len(fair) < len(offered):
+        log.info("Left out %d scans of patients that the model learnt from.", len(offered) - len(fair))
     return fair

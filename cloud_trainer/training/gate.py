@@ -1,5 +1,7 @@
 """The quality gate's use of the embedding: a plane between real fundus photos and drawn impostors."""
 
+import logging
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
@@ -10,6 +12,8 @@ from cloud_trainer.training.embed import Projection, pooled
 from cloud_trainer.training.recipe import Recipe
 from edge_agent.tasks.retina.quality import Limits
 
+log = logging.getLogger(__name__)
+
 _IMPOSTORS = 300
 _LEAST_PHOTOS = 200
 
@@ -17,6 +21,7 @@ _LEAST_PHOTOS = 200
 def fit_gate(trunk: Trunk, project: Projection, real: Array, recipe: Recipe) -> Limits:
     """`real` are the features of training's photos. A few cannot show how much real ones vary."""
     if len(real) < _LEAST_PHOTOS:
+        log.warning("With so few photos, the quality gate will use image measures alone, not the embedding.")
         return Limits()
     rng = np.random.default_rng(recipe.seed)
     drawn = project(pooled(trunk, (impostor(rng, recipe.preparation) for _ in range(_IMPOSTORS)), _IMPOSTORS))

@@ -22,10 +22,13 @@ def starting_trunk(recipe: NetworkRecipe) -> tuple[Trunk, set[bytes]]:
 
 def fill(network: nn.Module, source: str | None) -> set[bytes]:
     """Returns the marks of the scans that the weights have seen."""
-    if source and (source in TASKS or source.endswith(".bundle")):
-        parent = Bundle.open(source)
+    if parent := parent_bundle(source):
         load_weights(network, bundle_weights(parent))
-        return seen_by(parent)
-    if source and source != "none":
+    elif source and source != "none":
         load_weights(network, published_weights(source))
-    return set()
+    return seen_by(parent)
+
+
+def parent_bundle(source: str | None) -> Bundle | None:
+    """The bundle that a recipe's `weights` names, if it names one."""
+    return Bundle.open(source) if source and (source in TASKS or source.endswith(".bundle")) else None

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from cloud_trainer.data.labels import Example
-from cloud_trainer.data.splits import marks, seen_part, split_by_patient
+from cloud_trainer.data.splits import FITTED, marks, seen_by, seen_part, split_by_patient
 from cloud_trainer.heads import BASES, Head
 from cloud_trainer.heads.bundling import head_of
 from cloud_trainer.heads.crossfit import outputs_out_of_fold, tune_on_outputs
 from cloud_trainer.heads.head import to_probabilities
 from cloud_trainer.heads.tuning import decision_for, tune
 from cloud_trainer.training.export import export
-from cloud_trainer.training.recipe import HeadRecipe
+from cloud_trainer.training.recipe import HeadRecipe, NetworkRecipe
+from cloud_trainer.training.start import parent_bundle
 from cloud_trainer.training.tasks import TRAINERS
 from cloud_trainer.training.tasks.run import Run
 from cloud_trainer.training.tune import Tuned, try_out
@@ -32,11 +33,14 @@ def train(
     classes, sensitivity, seed = task_named(recipe.task).classes, recipe.required_sensitivity, recipe.seed
     if recipe.head not in BASES:
         raise DiascreenError(f"There is no head {recipe.head!r}. Choose from: {', '.join(BASES)}.")
-    split = split_by_patient(examples, classes, recipe.held_out, seed)
+    parent = parent_bundle(recipe.weights) if isinstance(recipe, NetworkRecipe) else None
+    split = split_by_patient(examples, classes, recipe.held_out, seed, parent)
     log.info(
         "Scans: %d to train on, %d to tune on, %d to test on",
         *map(len, (split.fit, split.tuning, split.test)),
     )
+    for label in sorted(set(range(len(classes.names))) - {example.label for example in split.fit}):
+        log.warning("No scan to train on is %r, so the model will never say so.", classes.names[label])
     learnt = TRAINERS[recipe.task][1](Run(classes, split, checkpoint, masks), recipe)
 
     log.info("Fitting the head")
@@ -68,7 +72,8 @@ def train(
         },
     )
     bundle = export(learnt.backbone, head, manifest, learnt.inputs)
-    bundle = bundle.replace(seen_part({*learnt.seen, *marks(split.fit)}))
+    fitted = marks(split.fit) | seen_by(parent, FITTED) | (set(learnt.seen) - seen_by(parent))
+    bundle = bundle.replace(seen_part({*learnt.seen, *fitted}) | seen_part(fitted, FITTED))
 
     log.info("Tuning the head with EB-OLM, then testing")
     head = head_of(bundle, classes)

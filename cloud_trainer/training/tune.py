@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cloud_trainer.data.labels import Example
-from cloud_trainer.data.splits import hold_out, marks, require_both_sides, seen_by, seen_part
+from cloud_trainer.data.splits import FITTED, hold_out, marks, require_both_sides, seen_by, seen_part, unseen
 from cloud_trainer.heads import Head
 from cloud_trainer.heads.bundling import head_of, with_head
 from cloud_trainer.heads.tuning import tune
@@ -25,10 +25,11 @@ class Tuned:
 
 
 def tune_bundle(bundle: Bundle, examples: Sequence[Example], sensitivity: float | None, seed: int) -> Tuned:
-    """Tune on all but the test patients, who are drawn if the labels mark none."""
-    test, rest = hold_out(examples, "test", _TEST_SHARE, seed)
+    """Tune on all but those who trained it and the test patients, who are drawn if the labels mark none."""
+    test, rest = hold_out(examples, "test", _TEST_SHARE, seed, seen_by(bundle))
+    rest = unseen(rest, seen_by(bundle, FITTED))
     for purpose, part in (("testing", test), ("tuning", rest)):
-        require_both_sides(part, task_named(bundle.manifest.task).classes, purpose)
+        require_both_sides(part, task_named(bundle.manifest.task).classes, purpose, bundle)
     required = sensitivity or bundle.manifest.decision.required_sensitivity
     samples = Screened.by(bundle, rest).samples
     return try_out(

@@ -11,6 +11,7 @@ from cloud_trainer.training.recipe import Recipe
 from cloud_trainer.training.start import starting_trunk
 from cloud_trainer.training.tasks.run import Learnt, Run
 from edge_agent.errors import DiascreenError
+from edge_agent.tasks.retina.quality import Limits
 
 
 def learn(run: Run, recipe: Recipe) -> Learnt:
@@ -20,8 +21,9 @@ def learn(run: Run, recipe: Recipe) -> Learnt:
     masks = {photo: mask for photo, mask in run.lesions.items() if mark(photo) not in split.held_out}
     trunk, inherited = starting_trunk(recipe)
     fit, tuning = Photos(split.fit, recipe.preparation, masks), Photos(split.tuning, recipe.preparation)
-    Photos(split.test, recipe.preparation)  # a damaged file should stop the run now, not at its end
-    for purpose, photos in (("training", fit), ("tuning", tuning)):
+    # Test photos that are damaged, or that a device would refuse, should stop the run now, not at its end.
+    test = Photos(split.test, recipe.preparation, gate=Limits())
+    for purpose, photos in (("training", fit), ("tuning", tuning), ("testing", test)):
         require_both_sides(photos.examples, classes, purpose)
     if recipe.epochs:
         finetune(trunk, fit, len(classes.names), recipe, run.checkpoint(recipe, fit.examples, masks.values()))

@@ -35,7 +35,7 @@ class Limits(Settings):
     most_dark: float = 0.4
     most_white: float = 0.35
     least_warm: float = 0.45
-    least_area: float = 0.5
+    least_area: float = 0.4
     least_symmetry: float = 0.85
     most_squareness: float = 0.985
     least_detail: float = 0.004
@@ -58,7 +58,7 @@ class Measures:
     warm: float
     """The share that is redder than it is blue."""
     area: float
-    """The field's share of the square around it: 0.74 for a whole disc."""
+    """The field's share of the square around it: 0.74 for a whole disc, 0.49 once 3:2 is squashed square."""
     symmetry: float
     """The field's overlap with itself, turned half round."""
     squareness: float

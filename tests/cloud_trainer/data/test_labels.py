@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from cloud_trainer.data.labels import Example, read_labels
@@ -70,6 +72,33 @@ def test_class_folders(tmp_path):
     assert len({example.patient for example in examples}) == 3
 
 
+@pytest.mark.parametrize(
+    ("pattern", "patient"), [("^([^_]+)_", "007"), (r"(\d+)", "007"), (r"/(p\d)/", "p1")]
+)
+def test_a_class_folder_is_no_part_of_the_patient(tmp_path, pattern, patient):
+    for name in ("0/p1/007_left.jpg", "Proliferate_DR/p1/007_right.jpg"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    examples = read_labels([tmp_path], RETINOPATHY, pattern)
+    assert [(e.label, e.patient) for e in examples] == [(0, patient), (4, patient)]
+
+
+def test_a_name_that_many_folders_share_is_found_by_its_own(read, tmp_path):
+    for patient in ("a", "b"):
+        (tmp_path / "images" / patient).mkdir()
+        (tmp_path / "images" / patient / f"left.{'jpg' if patient == 'a' else 'png'}").touch()
+    assert read("file,grade,patient\nB/left,0,b\n") == [("left.png", 0, "b", "")]
+    with pytest.raises(DiascreenError, match="could be"):
+        read("file,grade,patient\nleft,0,b\n")
+
+
+def test_patients_do_not_depend_on_how_the_path_was_typed(read, tmp_path, monkeypatch):
+    absolute = read("file,grade\nimages/007_left.jpg,0\n", one_per_patient=True)
+    monkeypatch.chdir(tmp_path / "images")
+    (relative,) = read_labels([Path("../labels.csv")], RETINOPATHY, one_per_patient=True)
+    assert relative.patient == absolute[0][2]
+
+
 def example(folder, name, label, patient, split="", content=None):
     (folder / name).write_text(content or name)
     return Example(folder / name, label, patient, split, "table")
@@ -93,6 +122,7 @@ def test_nothing_of_a_test_row_is_trained_on(tmp_path):
     leaks = [
         example(tmp_path, "other-eye.jpg", 0, "a", "train"),
         example(tmp_path, "copy.jpg", 3, "c", "train", "b.jpg"),
+        example(tmp_path, "copy's-other-eye.jpg", 3, "c", "train"),
     ]
     split = split_by_patient(clean + test + leaks, RETINOPATHY, 0.15, 0)
     assert split.test == test

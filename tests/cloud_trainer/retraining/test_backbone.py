@@ -49,6 +49,8 @@ def test_a_shared_image_is_prepared_again_at_the_same_scale():
 def test_a_backbone_learns_from_shared_images_and_resumes(hub, bundle_file, monkeypatch, caplog):
     parent, job = Bundle.open(bundle_file), Job(hub, "retina", ())
     parent = parent.replace(decision=parent.manifest.decision.model_copy(update={"threshold": 1.0}))
+    gate = {"most_dark": 0.3, "likeness": [1.0] * len(parent.manifest.feature_spread), "least_likeness": 1e6}
+    parent = parent.replace(check=parent.manifest.check | gate)
     releases.publish(hub, parent, force=True)
     with pytest.raises(DiascreenError, match="opts in"):
         retrain_backbone(job, None, 2, resume=False)
@@ -74,6 +76,7 @@ def test_a_backbone_learns_from_shared_images_and_resumes(hub, bundle_file, monk
     assert (outcome.outcome, outcome.record["figures"]["patients"]) == ("released", 32), outcome.reason
     child = releases.running(hub, "retina", "north")
     assert child.backbone_id != parent.backbone_id
+    assert child.manifest.check["most_dark"] == 0.3 and child.manifest.check["likeness"] != gate["likeness"]
     assert [file.name for file in (hub.home / "retraining").iterdir()] == ["backbone.bundle"]
 
     as_if_embedded_again = parent.replace(training=child.manifest.training)

@@ -1,10 +1,13 @@
 import csv
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
+from cloud_trainer.data.labels import read_labels
 from cloud_trainer.training.answers import REFUSED, Answers
+from cloud_trainer.training.evaluate import fair_test
 from edge_agent import Screener
 from edge_agent.bundle import Bundle
 from edge_agent.decision import RETINOPATHY
@@ -28,12 +31,29 @@ def test_figures_match_values_worked_by_hand():
     assert visits.score.tolist() == [0, 1, 1, 0.2]
 
 
+def test_a_refused_photo_does_not_set_the_score_of_a_visit_with_a_finding():
+    assert answers("aa", [2, 2], [2, REFUSED], [0.6, 1]).by_visit().score.tolist() == [0.6]
+
+
+def test_a_test_row_is_left_out_if_its_other_eye_trained_the_model(bundle_file, clinic):
+    examples = read_labels([clinic], RETINOPATHY)
+    test = [example for example in examples if example.split == "test"]
+    other_eye = replace(next(e for e in examples if e.split == "train"), patient=test[0].patient)
+    assert fair_test(Bundle.open(bundle_file), [*test, other_eye]) == test[2:]
+
+
 def test_more_photos_of_the_same_patients_do_not_narrow_an_interval():
     rng = np.random.default_rng(0)
     columns = np.arange(60).astype(str), np.tile([0, 2], 30), rng.choice([0, 2], 60), rng.random(60)
     once, four_times = (answers(*(c.repeat(n) for c in columns)).intervals()["sensitivity"] for n in (1, 4))
     assert once == pytest.approx(four_times)
     assert once[1] - once[0] == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 30), abs=0.04)
+
+
+def test_a_few_patients_with_no_mistake_do_not_claim_certainty():
+    intervals = answers("aabc", [2, 2, 0, 0], [2, 2, 0, 0], [0.9, 0.9, 0.1, 0.1]).intervals()
+    assert intervals["sensitivity"] == intervals["auc"] == pytest.approx([0.025, 1])
+    assert intervals["specificity"] == pytest.approx([0.158, 1], abs=0.001)
 
 
 def test_evaluate_reports_what_a_device_decides(bundle_file, photo_files, tmp_path):

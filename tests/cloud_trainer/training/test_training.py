@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -8,7 +9,7 @@ import torch
 
 from cloud_trainer.data.labels import read_labels
 from cloud_trainer.data.photos import Photos
-from cloud_trainer.data.splits import marks, seen_by
+from cloud_trainer.data.splits import marks, seen_by, split_by_patient
 from cloud_trainer.demo.synthetic import paint_clinic
 from cloud_trainer.heads import BASES
 from cloud_trainer.heads.bundling import head_of
@@ -18,6 +19,7 @@ from cloud_trainer.training.checkpoint import Checkpoint
 from cloud_trainer.training.export import export
 from cloud_trainer.training.finetune import finetune
 from cloud_trainer.training.train import train
+from cloud_trainer.training.tune import tune_bundle
 from edge_agent import Screener
 from edge_agent.bundle import BACKBONE, Bundle
 from edge_agent.decision import RETINOPATHY
@@ -49,6 +51,34 @@ def test_training_goes_on_from_a_bundle(examples, tiny_recipe, bundle_file, tmp_
     )
     for name, tensor in DenseNet([1, 1]).named_parameters():
         assert child[name].shape == tensor.shape and torch.equal(child[name], parent[name])
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_parents_training_patients_neither_test_nor_tune_its_child(examples, bundle_file, seed):
+    first = split_by_patient(examples, RETINOPATHY, 0.15, 0)
+    unmarked = [replace(example, split="") for example in examples]
+    again = split_by_patient(unmarked, RETINOPATHY, 0.15, seed, Bundle.open(bundle_file))
+    assert marks(again.test) <= marks(first.test)
+    assert marks(again.tuning) <= marks(first.test + first.tuning)
+
+
+def test_tuning_passes_over_the_patients_that_trained_the_bundle(examples, bundle_file):
+    bundle, first = Bundle.open(bundle_file), split_by_patient(examples, RETINOPATHY, 0.15, 0)
+    assert tune_bundle(bundle, examples, 0.95, 0).bundle.id == (
+        tune_bundle(bundle, first.tuning + first.test, 0.95, 0).bundle.id
+    )
+    with pytest.raises(DiascreenError, match=r"left for tuning.*has not learnt from"):
+        tune_bundle(bundle, first.fit + first.test, 0.95, 0)
+
+
+def test_photos_that_a_device_would_refuse_stop_training_before_it_starts(examples, tiny_recipe, tmp_path):
+    small = [replace(e, file=tmp_path / e.file.name) if e.split == "test" else e for e in examples]
+    for example, copy in zip(examples, small, strict=True):
+        if example.split == "test":
+            cv2.imwrite(copy.file, cv2.resize(cv2.imread(example.file), (128, 128)))
+    with pytest.raises(DiascreenError, match="left for testing"):
+        train(small, tiny_recipe.model_copy(update={"epochs": 1}), tmp_path / "checkpoint")
+    assert not (tmp_path / "checkpoint").exists()
 
 
 def test_a_resumed_run_is_the_same_run(examples, tiny_recipe, tmp_path):

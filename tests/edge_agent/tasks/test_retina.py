@@ -7,6 +7,7 @@ from cloud_trainer.data.labels import read_labels
 from cloud_trainer.training.evaluate import Screened, fair_test
 from edge_agent import Screener
 from edge_agent.decision import RETINOPATHY
+from edge_agent.tasks.retina import Retina
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,19 @@ def test_a_photo_that_cannot_be_graded_is_refused_with_advice(starter, fundus, f
         None,
     )
     assert advice in result.reason
+
+
+def test_a_wide_photo_that_was_squashed_square_is_not_partial(fundus):
+    squashed = cv2.resize(np.pad(fundus, [(0, 0), (140, 140), (0, 0)]), (512, 512))
+    assert Retina({}, {}).prepare(png(squashed)).tensor.any()
+
+
+@pytest.mark.parametrize(("margin", "status"), [(-0.1, "ok"), (0.1, "ungradable")])
+def test_the_embedding_can_refuse_what_the_measures_pass(bundle_file, photo_files, margin, status):
+    screener = Screener(bundle_file)
+    features = np.frombuffer(screener.screen(photo_files[0]).features, "<f2").astype(float)
+    check = {"likeness": [1.0] * len(features), "least_likeness": features.sum() + margin}
+    assert Screener(screener.bundle.replace(check=check)).screen(photo_files[0]).status == status
 
 
 SAME_EYE = {
