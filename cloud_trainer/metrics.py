@@ -50,7 +50,7 @@ def kappa(truth: Labels, decided: Labels, weight: Array, ordinal: bool) -> float
 def calibration(score: Array, referable: Flags, weight: Array) -> tuple[Array, Array, Array]:
     """For each tenth of the score's range that holds scans: their mean score, referable share and weight."""
     tenth = np.minimum(score * 10, 9).astype(np.intp)
-    total, scored, found = (np.bincount(tenth, weight * x) for x in (1, score, referable))
+    total, scored, found = (np.bincount(tenth, weight * x).astype(np.float64) for x in (1, score, referable))
     filled = total > 0
     return scored[filled] / total[filled], found[filled] / total[filled], total[filled]
 

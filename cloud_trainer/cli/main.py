@@ -1,12 +1,13 @@
 """`cloud-trainer`."""
 
 import sys
+from collections.abc import Callable
 
 from cloud_trainer.cli import demo, evaluate, export, hub, models, releases, retrain
 from edge_agent.cli.console import new_app, run
 
 app = new_app("Train, tune and release screening models, and run the hub.")
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     *models.COMMANDS,
     export.export,
     evaluate.evaluate,
@@ -14,7 +15,8 @@ for command in (
     *releases.COMMANDS,
     retrain.retrain,
     demo.demo,
-):
+)
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -105,7 +105,7 @@ def _sheets(content: bytes) -> list[Lines]:
             raise DiascreenError(f"The workbook unpacks to over {MAX_TABLE_BYTES >> 20} MB. Split it.")
         sheets = []
         for count, sheet in enumerate(openpyxl.load_workbook(io.BytesIO(content), True, data_only=True), 1):
-            sheet.reset_dimensions()  # type: ignore[attr-defined]  # some programs state too few rows
+            sheet.reset_dimensions()  # some programs state too few rows
             lines = [
                 (f"sheet {count}, row {number}", ["" if cell is None else str(cell) for cell in cells])
                 for number, cells in enumerate(
