@@ -23,7 +23,7 @@ def impostor(rng: Generator, preparation: Preparation) -> Floats:
     scene = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 3)) * (
         1 + rng.uniform(0, 0.08) * _fractal(rng)
     )
-    scene = scene + rng.uniform(0, 0.7) * (scene.mean(axis=(0, 1)) - scene)
+    scene += rng.uniform(0, 0.7) * cast(Floats, scene.mean(axis=(0, 1)) - scene)
     size = preparation.size
     pixels = cv2.resize(np.clip(scene, 0, 255).astype(np.uint8), (size, size), interpolation=cv2.INTER_AREA)
     aperture = cv2.circle(
