@@ -23,7 +23,7 @@ def impostor(rng: Generator, preparation: Preparation) -> Floats:
     scene = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 3)) * (
         1 + rng.uniform(0, 0.08) * _fractal(rng)
     )
-    scene += rng.uniform(0, 0.7) * cast(Floats, scene.mean(axis=(0, 1)) - scene)
+    scene += rng.uniform(0, 0.7) * (scene.mean(axis=(0, 1)) - scene)
     size = preparation.size
     pixels = cv2.resize(np.clip(scene, 0, 255).astype(np.uint8), (size, size), interpolation=cv2.INTER_AREA)
     aperture = cv2.circle(
@@ -41,7 +41,7 @@ def _fractal(rng: Generator) -> Floats:
     slope, total = rng.uniform(0, 1), np.zeros((_SIDE, _SIDE), np.float32)
     for cells in (4, 8, 16, 32, 64, 128, 256):
         coarse = rng.standard_normal((cells, int(cells * rng.uniform(0.5, 1.5))), np.float32)
-        total += cv2.resize(coarse, total.shape, interpolation=cv2.INTER_CUBIC) / cells**slope
+        total += cast(Floats, cv2.resize(coarse, total.shape, interpolation=cv2.INTER_CUBIC)) / cells**slope
     return cast(Floats, (total / total.std())[..., None])
 
 
