@@ -1,12 +1,13 @@
-"""The demo's steps: train, tune, export, release, screen, query."""
+"""The demo's steps: train, tune, export, release, screen, query, retrain."""
 
-import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from cloud_trainer.data.labels import Example, read_labels
+from cloud_trainer.demo.clinic import screen, wait_for_model
+from cloud_trainer.demo.new_camera import learn_camera
 from cloud_trainer.demo.processes import Shell
 from cloud_trainer.demo.synthetic import paint_clinic
 from cloud_trainer.hub.releases import shortfall
@@ -14,11 +15,13 @@ from edge_agent.bundle import Bundle
 from edge_agent.decision import RETINOPATHY
 
 _SITES = {"north": "mqtt", "south": "grpc"}
-_PATTERN = r"(?P<patient_id>P\d+)"
+_NEW_SITE = "east"
+_INVITE = ("cloud-trainer", "invite", "--home", "hub")
+_PATTERN = r"(?P<patient_id>P\d+)-(?P<accession>A\d+)"
 
 
-def run_demo(data: Path, weights: str | None, tell: Callable[[str], None]) -> list[dict[str, Any]]:
-    """What the gateway got for each photo, with its true grade."""
+def run_demo(data: Path, weights: str | None, tell: Callable[[str], None]) -> Iterator[list[dict[str, Any]]]:
+    """Two tables: what the gateway got for some photos, then a new camera's figures before and after."""
     with tempfile.TemporaryDirectory(prefix="diascreen-demo-") as folder, Shell(Path(folder), tell) as shell:
         labels = data.absolute() / "deepdrid" / "labels.csv"
         if labels.exists():
@@ -29,7 +32,18 @@ def run_demo(data: Path, weights: str | None, tell: Callable[[str], None]) -> li
         model = _train(shell, labels, weights)
         _start_fleet(shell)
         _release(shell, model)
-        return _screen(shell, [e for e in read_labels([labels], RETINOPATHY) if e.split == "test"])
+        yield _screen(shell, [e for e in read_labels([labels], RETINOPATHY) if e.split == "test"])
+
+        tell("\n5. A clinic joins with a camera that training never saw.")
+        others = data.absolute() / "idrid" / "labels.csv"
+        if others.exists() and not labels.is_relative_to(shell.folder):
+            tell("Using IDRiD's photos (Porwal et al. 2018, CC BY 4.0).")
+        else:
+            tell("Its photos are SYNTHETIC, and show lesions at half their size.")
+            others = paint_clinic(shell.folder / "synthetic-new", 80, spots=0.5)
+        _start_agent(shell, _NEW_SITE, "mqtt")
+        wait_for_model(shell, _NEW_SITE, Bundle.open(shell.folder / model).id)
+        yield learn_camera(shell, _NEW_SITE, model, read_labels([others], RETINOPATHY))
 
 
 def _train(shell: Shell, labels: Path, weights: str | None) -> Path:
@@ -47,14 +61,17 @@ def _start_fleet(shell: Shell) -> None:
     shell.tell("\n2. Start a hub. Enrol an agent on MQTT, an agent on gRPC and a hospital's gateway.")
     log = shell.start("cloud-trainer", "hub", "--home", "hub", "--grpc-port", "0", "--mqtt-port", "0")
     shell.wait_for("the hub", lambda: "Hub ready" in log.read_text())
-    invite = ("cloud-trainer", "invite", "--home", "hub")
     for site, uplink in _SITES.items():
-        shell.run("edge-agent", "enroll", shell.run(*invite, "--site", site), "--home", site)
-        (shell.folder / f"{site}-camera").mkdir()
-        watch = ("--watch", f"{site}-camera", "--pattern", _PATTERN)
-        shell.start("edge-agent", "run", "--home", site, "--uplink", uplink, *watch)
-    token = shell.run(*invite, "--role", "gateway", *(f"--site={site}" for site in _SITES))
+        _start_agent(shell, site, uplink)
+    token = shell.run(*_INVITE, "--role", "gateway", *(f"--site={site}" for site in (*_SITES, _NEW_SITE)))
     shell.run("hospital-gateway", "enroll", token, "--home", "hospital")
+
+
+def _start_agent(shell: Shell, site: str, uplink: str) -> None:
+    shell.run("edge-agent", "enroll", shell.run(*_INVITE, "--site", site), "--home", site)
+    (shell.folder / f"{site}-camera").mkdir()
+    watch = ("--watch", f"{site}-camera", "--pattern", _PATTERN)
+    shell.start("edge-agent", "run", "--home", site, "--uplink", uplink, *watch)
 
 
 def _release(shell: Shell, model: Path) -> None:
@@ -62,27 +79,19 @@ def _release(shell: Shell, model: Path) -> None:
     bundle = Bundle.open(shell.folder / model)
     override = ("--force",) if shortfall(bundle.manifest) else ()
     shell.tell(shell.run("cloud-trainer", "release", model, "--home", "hub", *override))
-
-    def switched() -> bool:
-        return all(shell.query("edge-agent", "status", "--home", s)[0]["model"] == bundle.id for s in _SITES)
-
-    shell.wait_for("the agents to switch", switched)
+    for site in _SITES:
+        wait_for_model(shell, site, bundle.id)
 
 
 def _screen(shell: Shell, unseen: list[Example]) -> list[dict[str, Any]]:
     shell.tell("\n4. Drop in photos that training never saw, and ask the gateway for the results.")
     one_each = list({example.patient: example for example in unseen}.values())
-    true_grades: dict[str, int] = {}
-    for grade in range(len(RETINOPATHY.names)):
-        for site, example in zip(_SITES, [e for e in one_each if e.label == grade], strict=False):
-            patient = f"P{len(true_grades):02}"
-            true_grades[patient] = grade
-            shutil.copy(example.file, shell.folder / f"{site}-camera" / f"{patient}{example.file.suffix}")
-
-    def all_results() -> list[dict[str, Any]]:
-        results = shell.query("hospital-gateway", "results", "--home", "hospital")
-        return results if len(results) >= len(true_grades) else []
-
-    shell.tell("$ hospital-gateway results --home hospital")
-    results = sorted(shell.wait_for("the results", all_results), key=lambda result: result["patient_id"])
-    return [r | {"uplink": _SITES[r["site"]], "true_grade": true_grades[r["patient_id"]]} for r in results]
+    rows = []
+    for turn, (site, uplink) in enumerate(_SITES.items()):
+        by_grade = ([e for e in one_each if e.label == grade] for grade in range(len(RETINOPATHY.names)))
+        examples = [example for some in by_grade for example in some[turn : turn + 1]]
+        results = screen(shell, site, examples)
+        rows += [
+            r | {"uplink": uplink, "true_grade": e.label} for r, e in zip(results, examples, strict=True)
+        ]
+    return rows

@@ -53,8 +53,8 @@ class Shell:
             raise DiascreenError(f"`{words[0]} {words[1]}` failed, as it says above.")
         return done.stdout.rstrip()
 
-    def query(self, *words: str | Path) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self.run(*words, "--json", quiet=True).splitlines()]
+    def query(self, *words: str | Path, quiet: bool = True) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self.run(*words, "--json", quiet=quiet).splitlines()]
 
     def start(self, *words: str | Path) -> Path:
         """Start a server, and return its log."""
@@ -72,7 +72,7 @@ class Shell:
                     raise DiascreenError(f"A process ended while waiting for {what}:\n{log.read_text()}")
             if time.monotonic() > deadline:
                 raise DiascreenError(f"Gave up waiting for {what} after {_WAIT_SECONDS} s.")
-            time.sleep(0.2)
+            time.sleep(0.5)
         return value
 
     def _command(self, words: tuple[str | Path, ...], quiet: bool = False) -> list[str]:

@@ -28,8 +28,8 @@ def _healthy() -> Pixels:
     return np.asarray(cv2.resize(photo, (_SIZE, _SIZE), interpolation=cv2.INTER_AREA), np.uint8)
 
 
-def paint(grade: int, seed: int) -> bytes:
-    """A JPEG, different for each seed."""
+def paint(grade: int, seed: int, spots: float = 1) -> bytes:
+    """A JPEG, different for each seed. `spots` scales the lesions."""
     rng = np.random.default_rng([grade, seed])
     turn = cv2.getRotationMatrix2D((_SIZE / 2, _SIZE / 2), rng.uniform(-30, 30), 1)
     photo = cv2.warpAffine(_healthy()[:, :: rng.choice([-1, 1])], turn, (_SIZE, _SIZE))
@@ -38,7 +38,7 @@ def paint(grade: int, seed: int) -> bytes:
             place = 0.4 * _SIZE * np.sqrt(rng.random()) * np.exp(2j * np.pi * rng.random()) + _SIZE / 2 * (
                 1 + 1j
             )
-            axes = (radius * rng.uniform(0.6, 1.4, 2)).round().astype(int).tolist()
+            axes = (spots * radius * rng.uniform(0.6, 1.4, 2)).round().astype(int).tolist()
             cv2.ellipse(
                 photo, (int(place.real), int(place.imag)), axes, rng.uniform(0, 180), 0, 360, colour, -1
             )
@@ -46,7 +46,7 @@ def paint(grade: int, seed: int) -> bytes:
     return cv2.imencode(".jpg", lit[..., ::-1])[1].tobytes()
 
 
-def paint_clinic(folder: Path, patients: int) -> Path:
+def paint_clinic(folder: Path, patients: int, spots: float = 1) -> Path:
     """Two photos of each patient, a quarter of them for testing. Returns their labels table."""
     folder.mkdir(parents=True, exist_ok=True)
     table = folder / "labels.csv"
@@ -56,7 +56,7 @@ def paint_clinic(folder: Path, patients: int) -> Path:
         for number in range(2 * patients):
             patient = number // 2
             grade = patient % len(_SPOTS)
-            (folder / f"{number}.jpg").write_bytes(paint(grade, number))
+            (folder / f"{number}.jpg").write_bytes(paint(grade, number, spots))
             rows.writerow(
                 [f"{number}.jpg", grade, f"synthetic-{patient}", "train" if patient % 4 else "test"]
             )

@@ -104,9 +104,10 @@ class _Refit:
         self._weights = weights * (
             self._fold != np.arange(_FOLDS + 1)[:, None]
         )  # the last row leaves none out
+        self._last = np.zeros((_FOLDS, self._design.shape[1]))
 
     def out_of_fold(self, pulls: Array) -> Array:
-        corrections = self._solve(pulls, self._weights[:-1])
+        self._last = corrections = self._solve(pulls, self._weights[:-1])
         log_odds: Array = self._log_odds + (self._design * corrections[self._fold]).sum(axis=1)
         return log_odds
 
@@ -122,12 +123,12 @@ class _Refit:
         return replace(head, weights=head.weights @ mixing, shortcut=shortcut, bias=bias)
 
     def _solve(self, pulls: Array, weights: Array) -> Array:
-        """Newton's method, for each row of weights at once."""
+        """Newton's method, for each row of weights at once, from the last answer, which is never far."""
         design = self._design
         groups = np.repeat(10**pulls, (len(self._head.bias) - 1, *_BANDS))
         # The shift and the scale of the log-odds are all but free: they only calibrate.
         penalty = np.append([0.1, 0.1], groups)[: design.shape[1]]
-        correction = np.zeros((len(weights), design.shape[1]))
+        correction = self._last[: len(weights)].copy()
         for _ in range(50):
             chance = expit(self._log_odds + correction @ design.T)
             gradient = (weights * (chance - self._truth)) @ design + penalty * correction
