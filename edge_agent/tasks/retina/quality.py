@@ -34,9 +34,9 @@ class Limits(Settings):
     least_brightness: float = 30
     most_dark: float = 0.4
     most_white: float = 0.35
-    least_warm: float = 0.45
+    least_warm: float = 0.25
     least_area: float = 0.4
-    least_symmetry: float = 0.85
+    least_symmetry: float = 0.8
     most_squareness: float = 0.985
     least_detail: float = 0.004
     most_detail: float = 0.07

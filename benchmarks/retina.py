@@ -1,0 +1,76 @@
+"""What a retina bundle's figures do not show: where its heatmaps fall, and what must not change its answer.
+
+python -m benchmarks.retina heatmaps BUNDLE LESIONS.csv
+python -m benchmarks.retina steadiness BUNDLE LABELS.csv
+"""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import typer
+
+from cloud_trainer.data.labels import read_labels
+from cloud_trainer.data.lesions import lesion_files, read_lesions
+from cloud_trainer.training.evaluate import fair_test
+from edge_agent import Screener
+from edge_agent.decision import RETINOPATHY
+
+app = typer.Typer()
+
+
+def encoded(photo, kind=".png", *options):
+    return cv2.imencode(kind, photo, options)[1].tobytes()
+
+
+CHANGES = {
+    "black border": lambda photo: encoded(np.pad(photo, [(60, 90), (300, 200), (0, 0)])),
+    "white frame": lambda photo: encoded(np.pad(photo, [(40, 40), (40, 40), (0, 0)], constant_values=255)),
+    "three times larger": lambda photo: encoded(
+        cv2.resize(photo, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
+    ),
+    "burnt-in text": lambda photo: encoded(
+        cv2.putText(photo.copy(), "OD 45", (4, 24), 0, 0.8, (255,) * 3, 2)
+    ),
+    "JPEG quality 60": lambda photo: encoded(photo, ".jpg", cv2.IMWRITE_JPEG_QUALITY, 60),
+    "mirrored": lambda photo: encoded(photo[:, ::-1]),
+}
+
+
+@app.command()
+def heatmaps(bundle: str, table: Path):
+    """How often the hottest cell holds an outlined lesion, beside a cell of the field picked at random."""
+    screener, hits, chances = Screener(bundle), [], []
+    for photo, mask in lesion_files(table).items():
+        prepared = screener.task.prepare(photo.read_bytes())
+        heat = screener.model.evidence(prepared.tensor)
+        outlined = read_lesions(photo, mask, len(prepared.picture)).bits > 0
+        lesions, field = (
+            cv2.resize(np.float32(x), heat.shape, interpolation=cv2.INTER_AREA) > 0
+            for x in (outlined, prepared.picture.any(axis=2))
+        )
+        hits.append(lesions.flat[heat.argmax()])
+        chances.append(lesions[field].mean())
+    print(
+        f"{len(hits)} photos: the hottest cell hits in {np.mean(hits):.0%}, chance in {np.mean(chances):.0%}"
+    )
+
+
+@app.command()
+def steadiness(bundle: str, labels: list[Path]):
+    """On one photo of each test patient, how many referrals each change leaves as they were."""
+    screener = Screener(bundle)
+    examples = {e.patient: e for e in fair_test(screener.bundle, read_labels(labels, RETINOPATHY))}.values()
+    plain = list(screener.screen_all(example.file for example in examples))
+    for name, change in CHANGES.items():
+        changed = screener.screen_all(change(cv2.imread(example.file)) for example in examples)
+        pairs = list(zip(plain, changed, strict=True))
+        same = sum(a.referable == b.referable for a, b in pairs)
+        moved = np.mean(
+            [abs(a.referable_score - b.referable_score) for a, b in pairs if a.features and b.features]
+        )
+        print(f"{name}: {same} of {len(pairs)} the same; the score moves {moved:.3f} on average")
+
+
+if __name__ == "__main__":
+    app()
