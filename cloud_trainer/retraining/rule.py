@@ -89,7 +89,7 @@ def _bounds(current: Answers, challenger: Answers, weights: Array) -> tuple[floa
     lost, areas = [], []
     for times in resampled(current.patients, referable, _DRAWS):
         drawn = times * weights
-        before, after = (drawn @ (referred & referable) / (drawn @ referable) for referred in answers)
+        before, after = (float(drawn @ (referred & referable) / (drawn @ referable)) for referred in answers)
         lost.append(min(before, current.required_sensitivity) - after)
         # scikit-learn's AUC would sort and check the scores again for every draw.
         sick, well = (np.bincount(rank, drawn * side) for side in (referable, ~referable))
