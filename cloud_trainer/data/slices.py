@@ -16,7 +16,7 @@ from edge_agent.scans.nifti import Cine, read_nifti
 from edge_agent.tasks.cardiac_mri.window import PARTS, Masks, Spacing, View, Window, centred, tones
 
 _SEARCH_SHARE = 0.2  # shown at any angle and off centre, as a heart is before it has been found
-_CROP = 0.75  # of the window's side, until the last fifth of training: nearly twice as fast
+_CROP = 0.75  # of the window's side, until the last tenth of training: nearly twice as fast
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Slices:
             y=one.window.y + down,
             angle=one.window.angle + (rng.uniform(-math.pi, math.pi) if searching else rng.normal(0, 0.25)),
             pixel_mm=one.window.pixel_mm * math.exp(rng.normal(0, 0.1)),
-            size=one.window.size if progress >= 0.8 else 16 * math.ceil(_CROP * one.window.size / 16),
+            size=one.window.size if progress >= 0.9 else 16 * math.ceil(_CROP * one.window.size / 16),
         )
         spacing = (one.spacing[0] * math.exp(rng.normal(0, 0.06)), one.spacing[1])
         window = replace(window, y=window.y * spacing[0] / one.spacing[0])
@@ -92,4 +92,4 @@ def _rescan(image: Floats, rng: Generator) -> Floats:
         changed = cv2.GaussianBlur(changed, (0, 0), rng.uniform(0.4, 1.0))
     if rng.random() < 0.3:
         changed += rng.normal(0, rng.uniform(0, 0.04), image.shape)
-    return np.clip(changed, 0, 1).astype(np.float32)
+    return np.asarray(np.clip(changed, 0, 1), np.float32)

@@ -27,7 +27,7 @@ class SegmentationLearner(nn.Module):
         log_chances = scores.float().contiguous().log_softmax(dim=1)
 
         # Eq. 17, with one weight on both sides of an edge: weights by class would swell the small parts.
-        labels = sum(n * truth[:, n : n + 1] for n in range(truth.shape[1]))
+        labels = (truth * torch.arange(truth.shape[1], device=device)[:, None, None]).sum(1, keepdim=True)
         edges = max_pool2d(labels, 3, 1, 1) + max_pool2d(-labels, 3, 1, 1) > 0.5
         entropy = -((1 + _EDGE_WEIGHT * edges) * truth * log_chances).sum(dim=1).mean()
 

@@ -44,7 +44,8 @@ class Model:
         return as_sent(self._backbone.run(prepared[None], "features")[0])
 
     def feature_map(self, prepared: Floats) -> Floats:
-        return self._backbone.run(prepared[None], "feature_map")[0]
+        cells: Floats = self._backbone.run(prepared[None], "feature_map")[0]
+        return cells
 
     def probabilities(self, features: Floats) -> Floats:
         """Each class's probability, for each row of features."""

@@ -43,7 +43,9 @@ def read_nifti(content: bytes) -> Cine:
         kind = nibabel.Nifti2Image if stream.read(7)[4:] == b"n+2" else nibabel.Nifti1Image
         stream.seek(0)
         # Unchecked, because the check would turn a missing spacing into 1 mm.
-        stated = kind.header_class.from_fileobj(stream, check=False)
+        stated = kind.header_class(stream.read(kind.header_class.sizeof_hdr), check=False)  # type: ignore[no-untyped-call]
+        if stated["magic"] != stated.single_magic:
+            raise ValueError("this is not NIfTI")
         if math.prod(stated.get_data_shape()) > MAX_VOXELS:
             raise Rejected(
                 f"The volume has over {MAX_VOXELS:,} voxels, the limit. Export only the cine stack."
@@ -80,7 +82,7 @@ def join_phases(diastole: Cine, systole: Cine) -> Cine:
     if (
         diastole.frames.shape != systole.frames.shape
         or len(diastole.frames) > 1
-        or not np.allclose(*steps, 0.01)
+        or not np.allclose(steps[0], steps[1], 0.01)
     ):
         raise Ungradable("The _ed and _es files are not two phases of one stack. Export them again.")
     return replace(diastole, frames=np.concatenate([diastole.frames, systole.frames]))

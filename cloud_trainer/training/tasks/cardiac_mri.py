@@ -32,13 +32,15 @@ from edge_agent.tasks.scale import Scale
 
 log = logging.getLogger(__name__)
 
+_WEIGHT = 10  # of a patient against the head's ridge
+
 
 class MriRecipe(NetworkRecipe, View):
     task: str = "cardiac-mri"
     backbone: Literal["fc-densenet"] = "fc-densenet"
     blocks: Blocks | None = Field(default=None, min_length=2, max_length=5)
     head: str = "dense-rbf"
-    epochs: int = Field(default=38, ge=0)
+    epochs: int = Field(default=29, ge=0)
     batch_size: int = Field(default=6, ge=2)
     learning_rate: float = Field(default=3e-3, gt=0)
     dropout: float = Field(default=0, ge=0, lt=1)
@@ -79,7 +81,8 @@ def learn(run: Run, recipe: MriRecipe) -> Learnt:
         chances: Floats = segmenter(torch.from_numpy(image)[None].to(best_device()))[1][0].cpu().numpy()
         return chances
 
-    rows, own, overlaps, inputs = [], [], [], []
+    rows: list[tuple[Example, Array, float]] = []
+    own, overlaps, inputs = [], [], []
     for n, cine in track(cines.items(), "Measuring", len(cines)):
         with suppress(Ungradable):
             found = find_outline(cine, view, segment)
@@ -96,7 +99,7 @@ def learn(run: Run, recipe: MriRecipe) -> Learnt:
     examples, values, weights = zip(*rows, strict=True)
     require_both_sides(examples, run.classes, "training")
     scale = Scale.of(np.array(values))
-    samples = run.samples(examples, scale(np.array(values)), 4 * np.array(weights))
+    samples = run.samples(examples, scale(np.array(values)), _WEIGHT * np.array(weights))
     validation = (
         dict(zip(PARTS, np.mean(overlaps, axis=(0, 1)).round(3).tolist(), strict=True)) if overlaps else {}
     )

@@ -42,7 +42,7 @@ class Run:
 
     def samples(self, examples: Sequence[Example], features: ArrayLike, weights: ArrayLike = 1.0) -> Samples:
         labels, patients = np.array([e.label for e in examples]), np.array([e.patient for e in examples])
-        weights = np.ones(len(examples)) * weights
+        weights = np.full(len(examples), weights, np.float64)
         return Samples(self.classes, np.asarray(features, np.float64), labels, patients, weights)
 
 

@@ -18,7 +18,7 @@ class Limits(Section):
     """The least mean probability of the classes given to the heart's pixels."""
     apex: Share = 0.6
     """The widest that the cavity may be at the stack's narrower end, as a share of its largest area."""
-    length_mm: float = 50
+    length_mm: float = 45
     """The least length of the left ventricle."""
 
 

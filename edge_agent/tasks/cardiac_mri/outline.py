@@ -66,7 +66,7 @@ def find_outline(cine: Cine, view: View, segment: Segment) -> Outline:
 
 def tidy(chances: Floats) -> Masks:
     """The likeliest classes, less any piece that is apart from its ventricle."""
-    masks = chances.argmax(axis=-1).astype(np.uint8)
+    masks: Masks = chances.argmax(axis=-1).astype(np.uint8)
     for part in (masks >= MYOCARDIUM, masks == RV):
         pieces = np.array([_largest(layer) for layer in part])
         biggest = int(pieces.sum(axis=(1, 2)).argmax())

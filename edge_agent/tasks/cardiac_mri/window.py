@@ -62,7 +62,7 @@ class Window:
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         turn = self.pixel_mm * np.array([[cos, -sin], [sin, cos]])
         corner = [self.x, self.y] - turn.sum(axis=1) * (self.size - 1) / 2
-        return np.column_stack([turn, corner]) / np.array(spacing)[::-1, None]
+        return np.asarray(np.column_stack([turn, corner]) / np.array(spacing)[::-1, None])
 
     def cut(self, picture: Floats, spacing: Spacing) -> Floats:
         """The square from one slice, whose channels, if it has any, come last."""
@@ -86,8 +86,8 @@ def tones(slices: Floats, spacing: Spacing, window: Window, view: View) -> list[
     levels = np.interp(slices, np.quantile(near, shares), shares).astype(np.float32)
     if not view.otsu:
         return [levels]
-    near = np.interp(near, np.quantile(near, shares), shares)
-    threshold, _ = cv2.threshold((255 * near).astype(np.uint8), 0, 255, cv2.THRESH_OTSU)
+    toned = np.interp(near, np.quantile(near, shares), shares)
+    threshold, _ = cv2.threshold((255 * toned).astype(np.uint8), 0, 255, cv2.THRESH_OTSU)
     return [levels, (255 * levels > threshold).astype(np.float32)]
 
 

@@ -80,4 +80,4 @@ def chart(trace: Trace) -> Floats:
     strip = np.zeros((_CELL, 4 * _CELL), np.uint8)
     points = np.column_stack([np.linspace(0, 4 * _CELL, len(trace.strip)), _CELL / 2 - _PER_MM * trace.strip])
     cv2.polylines(strip, [(16 * points).astype(np.int32)], False, (255,), 1, cv2.LINE_AA, shift=4)
-    return (3 * np.concatenate([page, np.stack([strip / 255] * 3)], axis=1) - 1).astype(np.float32)
+    return np.asarray(3 * np.concatenate([page, np.stack([strip / 255] * 3)], axis=1) - 1, np.float32)

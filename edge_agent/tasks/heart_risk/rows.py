@@ -56,7 +56,8 @@ class Patient(Scan):
 def gather_rows(sources: Iterable[Source]) -> Iterator[Scan]:
     for source in sources:
         try:
-            yield from read_patients(source) or [Scan((source,), "The table has no rows under its header.")]
+            patients: Sequence[Scan] = read_patients(source)
+            yield from patients or [Scan((source,), "The table has no rows under its header.")]
         except DiascreenError as error:
             yield Scan((source,), str(error))
 

@@ -111,7 +111,9 @@ FEATURES = [
 def to_number(text: str) -> float | None:
     """No value here reaches a thousand, so a comma is a decimal point."""
     text = text.replace(",", ".").replace("−", "-")
-    return float(text) if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)", text) else None
+    return (
+        float(text) if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?", text) else None
+    )
 
 
 def read_values(cells: Mapping[str, str]) -> dict[str, float]:

@@ -67,8 +67,8 @@ def test_tables_as_people_save_them_give_the_same_result(screen, screener, tmp_p
 
 @pytest.mark.parametrize(
     ("column", "cell"),
-    [("chol", "5.2"), ("trestbps", "16"), ("age", "-4"), ("sex", "2"), ("cp", "0"), ("thal", "2"), ("ca", "1.5"),
-     ("fbs", "140"), ("oldpeak", "inf"), ("thalach", "Jane Doe")],
+    [("chol", "5.2"), ("trestbps", "16"), ("age", "-4"), ("sex", "2"), ("cp", "0"), ("thal", "2"),
+     ("ca", "1.5"), ("fbs", "140"), ("oldpeak", "inf"), ("thalach", "Jane Doe")],
 )  # fmt: skip
 def test_a_bad_value_rejects_its_row_alone_and_names_the_column(screen, column, cell):
     bad, good = screen(HEADER, changed(ILL, **{column: cell}), ILL)
