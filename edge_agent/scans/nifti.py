@@ -6,6 +6,7 @@ import logging
 import math
 import zlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def read_nifti(content: bytes) -> Cine:
         kind = nibabel.Nifti2Image if stream.read(7)[4:] == b"n+2" else nibabel.Nifti1Image
         stream.seek(0)
         # Unchecked, because the check would turn a missing spacing into 1 mm.
-        stated = kind.header_class(stream.read(kind.header_class.sizeof_hdr), check=False)  # type: ignore[no-untyped-call]
+        stated: Any = kind.header_class(stream.read(kind.header_class.sizeof_hdr), check=False)  # type: ignore[no-untyped-call]
         if stated["magic"] != stated.single_magic:
             raise ValueError("this is not NIfTI")
         if math.prod(stated.get_data_shape()) > MAX_VOXELS:
