@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from cryptography.hazmat.primitives.hashes import SHA256
-from filelock import FileLock
 from sqlalchemy import URL
 
 from cloud_trainer.hub.keys import Keys, create_keys
@@ -13,6 +12,7 @@ from cloud_trainer.hub.store.files import Files
 from cloud_trainer.hub.store.parts import Parts
 from edge_agent.config import load_settings
 from edge_agent.errors import DiascreenError
+from edge_agent.locks import exclusive
 
 
 class Hub:
@@ -25,7 +25,7 @@ class Hub:
         if not create and not keys.exists():
             raise DiascreenError(f"No hub has run in {home}. Start `cloud-trainer hub`, or check --home.")
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(home / "setup.lock", timeout=60):
+        with exclusive(home / "setup.lock", 60, f"Another command is still setting up {home}. Try again."):
             if not self.settings.database and not file.exists():
                 file.touch(mode=0o600)  # SQLite gives its journal the same mode
             self.database = Database(self.settings.database or URL.create("sqlite", database=str(file)))

@@ -4,9 +4,9 @@ import logging
 from datetime import datetime, timezone
 
 from google.protobuf.message import DecodeError
-from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.store.database import Database
+from cloud_trainer.hub.store.failures import STORAGE_ERRORS, log_failure
 from cloud_trainer.hub.store.results import editing
 from cloud_trainer.hub.store.tables import members
 from edge_agent.errors import DiascreenError
@@ -44,8 +44,8 @@ def ingest_payload(database: Database, site: str, device: str, payload: bytes) -
         return ingest(database, site, device, Batch.FromString(payload)).SerializeToString()
     except (DecodeError, DiascreenError) as error:
         log.warning("Ignored a message from %s: %s", device, error)
-    except SQLAlchemyError as error:
-        log.error("The hub's storage failed: %s", getattr(error, "orig", error))
+    except STORAGE_ERRORS as error:
+        log_failure(error)
     return None
 
 

@@ -10,11 +10,9 @@ from contextlib import AsyncExitStack
 from typing import TypeVar
 
 import grpc
-from filelock import FileLock, Timeout
 from grpc_health.v1.health import SERVICE_NAME as HEALTH
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 from grpc_reflection.v1alpha import reflection
-from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub import drift, images
 from cloud_trainer.hub.broker import DeviceBroker, Relay
@@ -28,8 +26,10 @@ from cloud_trainer.hub.services.learning import Learning
 from cloud_trainer.hub.services.releases import Releases
 from cloud_trainer.hub.services.uplink import Uplink
 from cloud_trainer.hub.store.database import Endpoint, mark_restored
+from cloud_trainer.hub.store.failures import STORAGE_ERRORS, cause_of
 from edge_agent.errors import DiascreenError
 from edge_agent.identity.tls import address
+from edge_agent.locks import exclusive
 from edge_agent.wire.limits import KEEPALIVE_SECONDS, MAX_BATCH_BYTES
 from edge_agent.wire.v1.enrolment_pb2_grpc import add_EnrolmentServicer_to_server
 from edge_agent.wire.v1.gateway_pb2_grpc import add_GatewayServicer_to_server
@@ -55,18 +55,11 @@ T = TypeVar("T")
 
 def serve(hub: Hub, ready: Callable[[Endpoint], None], *, restored: bool = False) -> None:
     """Run until SIGINT or SIGTERM. `restored` says that the database was put back to an earlier state."""
-    lock = FileLock(hub.home / "hub.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise DiascreenError(f"A hub is already running in {hub.home}.") from error
-    try:
+    with exclusive(hub.home / "hub.lock", 0, f"A hub is already running in {hub.home}."):
         if restored:
             with hub.database.writing() as connection:
                 mark_restored(connection)
         asyncio.run(_serve(hub, ready))
-    finally:
-        lock.release()
 
 
 def interface_for(host: str) -> str:
@@ -153,8 +146,8 @@ async def _do_chores(hub: Hub) -> None:
         for name, chore in chores.items():
             try:
                 await asyncio.to_thread(chore)
-            except (SQLAlchemyError, OSError, ValueError) as error:  # no device's numbers may stop the hub
-                log.error("Cannot %s: %s", name, getattr(error, "orig", error))
+            except (*STORAGE_ERRORS, ValueError) as error:  # no device's numbers may stop the hub
+                log.error("Cannot %s: %s", name, cause_of(error))
 
 
 def _bind(bind: Callable[[int], T], setting: str, hub: Hub, last: Endpoint | None) -> T:

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
+from edge_agent.locks import exclusive
 
 
 class _Saved(BaseModel):
@@ -37,16 +37,9 @@ class Bookmark:
 @contextmanager
 def open_bookmark(home: Path, name: str, sites: Sequence[str]) -> Iterator[Bookmark]:
     """One of the home's bookmarks, saved on the way out. Two followers of one would each miss results."""
-    lock = FileLock(home / f"{name}.lock", thread_local=False)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise DiascreenError(f"Another `follow` is running in {home}.") from error
-    try:
+    with exclusive(home / f"{name}.lock", 0, f"Another `follow` is running in {home}."):
         bookmark = Bookmark(home / f"{name}.json", sites)
         try:
             yield bookmark
         finally:
             bookmark.save()
-    finally:
-        lock.release()

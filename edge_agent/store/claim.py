@@ -1,32 +1,26 @@
-"""One agent a home. The system frees the lock when its holder dies, so none is ever stale."""
+"""One agent a home."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from edge_agent.errors import DiascreenError
+from edge_agent.locks import exclusive
 
 LOCK = "agent.lock"
 
 
-@contextmanager
-def claim(home: Path) -> Iterator[None]:
+def claim(home: Path, seconds: float = 1) -> AbstractContextManager[None]:
+    """It waits a little, because `is_claimed` holds the lock for a moment."""
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
-    try:
-        held = FileLock(home / LOCK).acquire(timeout=1)  # `is_claimed` holds it for a moment
-    except Timeout as error:
-        raise DiascreenError(f"An agent already runs in {home}. Stop it, or give another --home.") from error
-    with held:
-        yield
+    refusal = f"An agent already runs in {home}. Stop it, or give another --home."
+    return exclusive(home / LOCK, seconds, refusal)
 
 
 def is_claimed(home: Path) -> bool:
     if not (home / LOCK).exists():
         return False
     try:
-        with FileLock(home / LOCK, timeout=0.1):
+        with claim(home, 0.1):
             return False
-    except Timeout:
+    except DiascreenError:
         return True

@@ -7,11 +7,11 @@ import unicodedata
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
+from edge_agent.locks import exclusive
 
 LEAST_PASSWORD = 10
 LONGEST_NAME = 64
@@ -61,7 +61,7 @@ class Logins:
 
     def _set(self, name: str, login: Login | None) -> None:
         self._file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with FileLock(self._file.with_suffix(".lock"), timeout=10):
+        with exclusive(self._file.with_suffix(".lock"), 10, "Another login is being changed. Try again."):
             logins = {each: kept for each, kept in (self.all() | {name: login}).items() if kept}
             write_atomically(self._file, _File(logins=logins).model_dump_json().encode(), 0o600)
 

@@ -7,11 +7,11 @@ import secrets
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
-from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub import members
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.ingest import ingest_payload
+from cloud_trainer.hub.store.failures import STORAGE_ERRORS, log_failure
 from edge_agent.identity import tls
 from edge_agent.wire import topics
 from edge_agent.wire.limits import KEEPALIVE_SECONDS
@@ -61,8 +61,8 @@ class Relay:
                 log.warning("Ignored a message from %r, which is not a current device.", name)
             elif receipt := ingest_payload(self._database, device.sites[0], name, bytes(message.payload)):
                 client.publish(topics.receipts(name), receipt)
-        except SQLAlchemyError as error:
-            log.error("The hub's storage failed: %s", getattr(error, "orig", error))
+        except STORAGE_ERRORS as error:
+            log_failure(error)
 
     def _report(self, reachable: bool) -> None:
         if reachable and not self._reachable:

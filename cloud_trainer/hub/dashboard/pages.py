@@ -1,12 +1,10 @@
 """The dashboard's pages."""
 
-import logging
 from collections import defaultdict
 from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware.base import RequestResponseEndpoint
@@ -21,11 +19,10 @@ from cloud_trainer.hub.drift import WINDOW_VISITS
 from cloud_trainer.hub.fleet import fleet
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.releases import history
+from cloud_trainer.hub.store.failures import STORAGE_ERRORS, TRY_AGAIN, log_failure
 from cloud_trainer.hub.store.tables import drift
 from edge_agent.web import guards
 from edge_agent.web.site import Site
-
-log = logging.getLogger(__name__)
 
 RECENT_DAYS = 90
 MONTHS = 12
@@ -115,9 +112,9 @@ class Dashboard(Site):
     async def _guard(self, request: Request, answer: RequestResponseEndpoint) -> Response:
         try:
             return await super()._guard(request, answer)
-        except (SQLAlchemyError, OSError) as error:
-            log.error("The hub's storage failed: %s", getattr(error, "orig", error))
-            response = self._explain(request, HTTPException(503, "The hub's storage failed. Try again."))
+        except STORAGE_ERRORS as error:
+            log_failure(error)
+            response = self._explain(request, HTTPException(503, TRY_AGAIN))
             response.headers.update(guards.HEADERS)
             return response
 

@@ -1,20 +1,17 @@
 """What every call does: check who is calling, and run its blocking work off the event loop."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import grpc
 from cryptography import x509
-from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.certificates import Member
 from cloud_trainer.hub.members import in_good_standing
 from cloud_trainer.hub.store.database import Database
+from cloud_trainer.hub.store.failures import STORAGE_ERRORS, TRY_AGAIN, log_failure
 from edge_agent.errors import DiascreenError
-
-log = logging.getLogger(__name__)
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 T = TypeVar("T")
@@ -37,6 +34,6 @@ async def work(context: Context, function: Callable[..., T], *arguments: object)
         return await asyncio.to_thread(function, *arguments)
     except DiascreenError as error:
         await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-    except (SQLAlchemyError, OSError) as error:
-        log.error("The hub's storage failed: %s", getattr(error, "orig", error))
-        await context.abort(grpc.StatusCode.UNAVAILABLE, "The hub's storage failed. Try again.")
+    except STORAGE_ERRORS as error:
+        log_failure(error)
+        await context.abort(grpc.StatusCode.UNAVAILABLE, TRY_AGAIN)

@@ -1,17 +1,14 @@
 """Waking open streams. The database is polled, because `release` writes to it from another process."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from grpc_health.v1 import health
 from grpc_health.v1.health_pb2 import HealthCheckResponse
-from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.store.database import Database
-
-log = logging.getLogger(__name__)
+from cloud_trainer.hub.store.failures import STORAGE_ERRORS, log_failure
 
 POLL_SECONDS = 0.2
 RECHECK_SECONDS = 60
@@ -32,8 +29,8 @@ class Changes:
         while True:
             try:
                 state = await asyncio.to_thread(self._database.state)
-            except SQLAlchemyError as error:
-                log.error("Cannot read the database: %s", getattr(error, "orig", error))
+            except STORAGE_ERRORS as error:
+                log_failure(error)
                 await self._set_health(serving=False)
                 await asyncio.sleep(2)
                 continue

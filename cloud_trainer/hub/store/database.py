@@ -13,6 +13,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from cloud_trainer.hub.store import audit
+from cloud_trainer.hub.store.failures import cause_of
 from cloud_trainer.hub.store.tables import hub, images, members, sessions
 from edge_agent.errors import DiascreenError
 
@@ -46,8 +47,7 @@ class Database:
         except CommandError as error:
             raise DiascreenError("The hub's database is from a later version. Upgrade Diascreen.") from error
         except (sa.exc.SQLAlchemyError, ImportError) as error:
-            cause = getattr(error, "orig", error)
-            raise DiascreenError(f"Cannot open the hub's database: {cause}") from error
+            raise DiascreenError(f"Cannot open the hub's database: {cause_of(error)}") from error
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
         return self._engine.connect()
