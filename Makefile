@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PLAIN ?= build/plain-$(notdir $(PYTHON))
 
-.PHONY: setup demo test lint proto
+.PHONY: setup demo test test-plain lint proto
 
 setup: .venv/installed
 
@@ -15,6 +16,13 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest
+
+# The device's and the gateway's tests, with only what a clinic installs: make test-plain PYTHON=python3.10
+test-plain:
+	test -x $(PLAIN)/bin/pip || $(PYTHON) -m venv $(PLAIN)
+	$(PLAIN)/bin/pip install --quiet --editable '.[test]'
+	$(PLAIN)/bin/python -m compileall -q edge_agent cloud_trainer
+	$(PLAIN)/bin/pytest tests/edge_agent
 
 lint: setup
 	$(BIN)/ruff check .

@@ -5,14 +5,24 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 BIN = Path(sys.executable).parent
+PLAIN = find_spec("torch") is None
+
+
+def needs_cloud():
+    """Skip the test, fixture or module in the plain install."""
+    if PLAIN:
+        pytest.skip("needs diascreen[cloud]", allow_module_level=True)
 
 
 def command(program, *arguments, code=0, **options):
+    if program == "cloud-trainer":
+        needs_cloud()
     done = subprocess.run([BIN / program, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr, done.stderr

@@ -1,10 +1,13 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from cloud_trainer.demo.synthetic import paint, paint_clinic
+from edge_agent.bundle.archive import starters
 from edge_agent.scans.photo import read_photo
+from tests.commands import PLAIN, command, needs_cloud, system_program
 
 ROOT = Path(__file__).parent.parent
 TINY = {"size": 128, "blocks": [1, 1], "weights": "none", "epochs": 0, "cameras": 0, "features": 16}
@@ -27,20 +30,25 @@ def clinic(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_recipe():
+    needs_cloud()
     from cloud_trainer.training.recipe import Recipe
 
     return Recipe(**TINY)
 
 
 @pytest.fixture(scope="session")
-def bundle_file(clinic, tiny_recipe, tmp_path_factory):
-    """A tiny bundle, really trained and evaluated."""
+def bundle_file(request, tmp_path_factory):
+    """A tiny bundle, really trained and evaluated. The plain install cannot train, and takes the starter."""
+    file = tmp_path_factory.mktemp("model") / "tiny.bundle"
+    if PLAIN:
+        return shutil.copyfile(starters()["retina"], file)
+
     from cloud_trainer.data.labels import read_labels
     from cloud_trainer.training.train import train
     from edge_agent.decision import RETINOPATHY
 
-    file = tmp_path_factory.mktemp("model") / "tiny.bundle"
-    train(read_labels([clinic], RETINOPATHY), tiny_recipe, file.with_suffix(".checkpoint")).bundle.write(file)
+    clinic, recipe = map(request.getfixturevalue, ("clinic", "tiny_recipe"))
+    train(read_labels([clinic], RETINOPATHY), recipe, file.with_suffix(".checkpoint")).bundle.write(file)
     return file
 
 
@@ -57,7 +65,6 @@ def photo_files(tmp_path_factory):
 def mri(tmp_path_factory):
     """A folder of labelled phantoms, and in it `mri.bundle`, which was trained on them."""
     from tests import hearts
-    from tests.commands import command
 
     folder, lines = tmp_path_factory.mktemp("mri"), ["patient,label,ed,es,ed_mask,es_mask"]
     for number, label in enumerate([*hearts.HEARTS] * 4):
@@ -82,8 +89,6 @@ def fundus():
 @pytest.fixture(scope="module")
 def browser():
     from selenium import webdriver
-
-    from tests.commands import system_program
 
     options = webdriver.ChromeOptions()
     options.binary_location = system_program("chromium")

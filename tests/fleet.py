@@ -21,8 +21,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from cloud_trainer.hub import invites, members, releases
-from cloud_trainer.hub.home import Hub
 from edge_agent.bundle import BACKBONE, HEAD, SELF_TEST, Bundle, Decision, Evaluation, Manifest
 from edge_agent.bundle.signature import Release
 from edge_agent.decision import RETINOPATHY
@@ -34,6 +32,11 @@ from edge_agent.wire.reads import correction_to_proto, read_to_proto, status_to_
 from edge_agent.wire.results import result_to_proto
 from edge_agent.wire.v1.uplink_pb2 import Batch, Receipt
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkStub
+from tests.commands import PLAIN, needs_cloud
+
+if not PLAIN:
+    from cloud_trainer.hub import invites, members, releases
+    from cloud_trainer.hub.home import Hub
 
 HUB_PROGRAM = """
 from cloud_trainer.cli.hub import hub
@@ -46,6 +49,7 @@ run(app)
 
 class RunningHub:
     def __init__(self, home: Path, *flags: str) -> None:
+        needs_cloud()
         self.home, self._flags = home, flags
         self.log = home.with_name(f"{home.name}.log")
         self._numbers = itertools.count()

@@ -7,6 +7,7 @@ from edge_agent import Screener
 from edge_agent.bundle import BACKBONE, HEAD, MANIFEST, Bundle
 from edge_agent.bundle.archive import STARTERS
 from edge_agent.errors import BundleError
+from tests.commands import needs_cloud
 
 
 def test_a_bundle_survives_a_round_trip(bundle_file, tmp_path):
@@ -43,6 +44,7 @@ def test_a_later_format_asks_for_an_upgrade(bundle_file):
 @pytest.mark.parametrize(("part", "weights"), [(BACKBONE, "offset"), (HEAD, "weights")])
 @pytest.mark.parametrize("factor", [1.5, np.nan])
 def test_the_self_test_catches_a_model_that_computes_otherwise(bundle_file, part, weights, factor):
+    needs_cloud()
     import onnx
 
     bundle = Bundle.open(bundle_file)

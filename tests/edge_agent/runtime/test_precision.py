@@ -1,3 +1,8 @@
+# ruff: noqa: E402
+from tests.commands import needs_cloud
+
+needs_cloud()
+
 import numpy as np
 import onnx
 import pytest

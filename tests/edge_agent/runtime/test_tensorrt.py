@@ -12,7 +12,7 @@ import pytest
 import edge_agent.runtime.tensorrt
 from edge_agent.errors import DiascreenError
 from edge_agent.screener import Screener
-from tests.commands import command, rows
+from tests.commands import command, needs_cloud, rows
 
 FAKE = Path(__file__).parent / "fake"
 CPU, FP16, FP32 = "onnxruntime-cpu-fp32", "tensorrt-gpu-fp16", "tensorrt-gpu-fp32"
@@ -20,6 +20,8 @@ CPU, FP16, FP32 = "onnxruntime-cpu-fp32", "tensorrt-gpu-fp16", "tensorrt-gpu-fp3
 
 @pytest.fixture(autouse=True)
 def fake(monkeypatch, tmp_path):
+    needs_cloud()  # for onnx, which a Jetson gets from diascreen[tensorrt]
+
     def bindings():
         names = ("tensorrt", "cuda", "edge_agent.runtime.tensorrt.gpu")
         vars(edge_agent.runtime.tensorrt).pop("gpu", None)

@@ -3,11 +3,10 @@ import numpy as np
 import pytest
 import skimage.data
 
-from cloud_trainer.data.labels import read_labels
-from cloud_trainer.training.evaluate import Screened, fair_test
 from edge_agent import Screener
 from edge_agent.decision import RETINOPATHY
 from edge_agent.tasks.retina import Retina
+from tests.commands import needs_cloud
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +82,10 @@ def test_what_surrounds_the_eye_does_not_decide(starter, fundus, photo_files, ch
 
 
 def test_the_starter_meets_its_figures_on_real_photos(starter, data):
+    needs_cloud()
+    from cloud_trainer.data.labels import read_labels
+    from cloud_trainer.training.evaluate import Screened, fair_test
+
     bundle = starter.bundle
     screened = Screened.by(
         bundle, fair_test(bundle, read_labels([data / "deepdrid" / "labels.csv"], RETINOPATHY))
