@@ -173,7 +173,9 @@ class _Agent:
 
     def _find_identity(self) -> Identity | None:
         try:
-            return Identity(self._home)
+            identity = Identity(self._home)
+            self._store.keep_to(identity.site)
+            return identity
         except DiascreenError as error:  # screening goes on without a hub
             self._note("link", str(error))
             return None

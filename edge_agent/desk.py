@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import Any
 
 from edge_agent.bundle.archive import how_to_train
@@ -21,6 +20,7 @@ from edge_agent.screener import Screener, result_of
 from edge_agent.settings import AgentSettings
 from edge_agent.store import Store
 from edge_agent.tasks import TASKS, task_for
+from edge_agent.visits import local_time
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ class Desk:
             eye=result.eye if task == "retina" else None,
             site=identity.site if identity else None,
             device=identity.name if identity else None,
-            screened_at=datetime.now().astimezone(),
+            screened_at=local_time(),
             picked_for_review=random.random() < probability,
             review_probability=probability,
         )

@@ -21,6 +21,7 @@ from edge_agent.status import DeviceStatus, device_status
 from edge_agent.store.photos import FULL, RESERVE_BYTES
 from edge_agent.updates import Models
 from edge_agent.uplink.sender import CONNECTED
+from edge_agent.visits import EARLIEST
 from edge_agent.wire.v1.uplink_pb2 import Batch
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkStub
 
@@ -28,8 +29,6 @@ JETSON = Path("/etc/nv_tegra_release")
 HUB_SECONDS = 10
 LOW_BYTES = 2 * 10**9
 LOW_DAYS = 14
-EARLIEST = datetime(2026, 1, 1, tzinfo=timezone.utc)
-"""Before this software existed."""
 
 State = Literal["ok", "warning", "failed"]
 _Verdict = tuple[State, str]

@@ -2,11 +2,20 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, timezone
 from typing import Any
 
 from edge_agent.reads import Case
 from edge_agent.result import Outcome, Result
+
+EARLIEST = datetime(2026, 1, 1, tzinfo=timezone.utc)
+"""Before this software existed."""
+
+
+def local_time() -> datetime | None:
+    """None if the clock is not set. It then shows the same day after each start, which would join visits."""
+    now = datetime.now().astimezone()
+    return now if now >= EARLIEST else None
 
 
 def day_of(result: Result) -> date | None:
@@ -60,6 +69,11 @@ class Visit:
         eyes = {result.eye for result in graded}
         if not (missing := [eye for eye in ("left", "right") if eye not in eyes]):
             return None
+        if graded and not self.day:
+            return (
+                "The device's clock was not set, so this photo cannot be paired with the other eye's. "
+                "Set the clock, and take both eyes again."
+            )
         remedy = "Say which eye each photo shows, or take another." if None in eyes else "Take another."
         return f"No gradable photo of the {' or the '.join(missing)} eye. {remedy}"
 

@@ -48,6 +48,7 @@ def invite(hub: Hub, sites: Sequence[str], role: Role) -> str:
         host=endpoint.host,
         grpc_port=endpoint.grpc_port,
         role=role,
+        sites=tuple(sites),
         authority=hub.keys.authority.certificate,
         certificate=hub.keys.authority.certify(
             key.public_key(), name + INVITEE_SUFFIX, INVITEE, (), TOKEN_LIFE

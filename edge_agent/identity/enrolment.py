@@ -1,5 +1,6 @@
 """Trading a token for a certificate. The private key is made here, and never leaves."""
 
+from contextlib import closing
 from pathlib import Path
 
 import grpc
@@ -22,6 +23,7 @@ from edge_agent.identity.credentials import (
     Role,
 )
 from edge_agent.identity.token import Token
+from edge_agent.store import Store
 from edge_agent.wire.v1.enrolment_pb2 import EnrollRequest
 from edge_agent.wire.v1.enrolment_pb2_grpc import EnrolmentStub
 
@@ -42,6 +44,10 @@ def enroll(token: str, home: Path, role: Role = "device") -> Identity:
         raise DiascreenError(
             f"{home} is already enrolled with another hub. To replace that, remove {folder}."
         )
+    if role == "device" and (store := Store.find(home)):
+        with closing(store):
+            for site in invitation.sites:
+                store.check_site(site)
     tls.check_dates(invitation.certificate, "the token")
 
     blank = x509.CertificateSigningRequestBuilder().subject_name(x509.Name([]))

@@ -26,6 +26,7 @@ class Token:
     host: str
     grpc_port: int
     role: str
+    sites: tuple[str, ...]
     authority: x509.Certificate
     certificate: x509.Certificate
     key: PrivateKeyTypes
@@ -35,6 +36,7 @@ class Token:
             host=self.host,
             grpc_port=self.grpc_port,
             role=self.role,
+            sites=self.sites,
             authority=self.authority.public_bytes(Encoding.DER),
             certificate=self.certificate.public_bytes(Encoding.DER),
             key=self.key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption()),
@@ -52,6 +54,7 @@ class Token:
                 host=message.host,
                 grpc_port=message.grpc_port,
                 role=message.role,
+                sites=tuple(message.sites),
                 authority=x509.load_der_x509_certificate(message.authority),
                 certificate=x509.load_der_x509_certificate(message.certificate),
                 key=load_der_private_key(message.key, None),

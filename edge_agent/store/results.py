@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from edge_agent.errors import DiascreenError
 from edge_agent.result import NO_MODEL, Result
 from edge_agent.store.amended import Amended
 from edge_agent.store.cases import Cases, index_case, load_case
@@ -17,10 +18,12 @@ from edge_agent.wire.results import result_to_proto
 from edge_agent.wire.v1.uplink_pb2 import Item
 
 DATABASE = "agent.db"
+_SITE = "site"
 
 
 class Store:
     def __init__(self, home: Path) -> None:
+        self._home = home
         self._database = Database(home / DATABASE)
         self.outbox = Outbox(self._database)
         self.cases = Cases(self._database)
@@ -34,6 +37,20 @@ class Store:
     def find(cls, home: Path) -> "Store | None":
         """None if no agent has run in `home`."""
         return cls(home) if (home / DATABASE).exists() else None
+
+    def check_site(self, site: str) -> None:
+        """Raises DiascreenError if the store is another site's: its results would go up as this one's."""
+        if (own := self.notes().get(_SITE, site)) != site:
+            raise DiascreenError(
+                f"{self._home} holds the results of site {own}, and cannot send as {site}. Enrol it at {own} "
+                f"again; or, to move the device, stop the agent, keep that folder, and start a new home."
+            )
+
+    def keep_to(self, site: str) -> None:
+        """Make the store this site's for good. Raises DiascreenError if it is another's."""
+        self.check_site(site)
+        if _SITE not in self.notes():
+            self.note(_SITE, site)
 
     def commit(
         self, result: Result, content: bytes | None = None, evidence: Evidence | None = None

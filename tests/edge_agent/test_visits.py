@@ -2,8 +2,10 @@ from datetime import datetime, timezone
 
 import pytest
 
+from edge_agent import Subject
 from edge_agent.reads import Case
 from edge_agent.visits import Visit, visits
+from tests.edge_agent.agents import open_desk
 from tests.fleet import graded, read_of, ungraded
 
 LEFT, RIGHT = Case(graded("l", eye="left")), Case(graded("r", eye="right"))
@@ -43,3 +45,19 @@ def test_a_visit_is_one_patient_task_site_and_day():
     changes = [{}, {}, {"site": "b"}, {"task": "ecg"}, {"screened_at": later}, *[{"patient_id": None}] * 2]
     cases = [Case(graded(f"{n}", **{"patient_id": "1"} | change)) for n, change in enumerate(changes)]
     assert [len(visit.cases) for visit in visits(cases)] == [2, 1, 1, 1, 1, 1]
+
+
+def test_an_unset_clock_pairs_no_eye_with_another_days(tmp_path, bundle_file, photo_files, monkeypatch):
+    class Unset(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.fromtimestamp(10**5, zone)
+
+    monkeypatch.setattr("edge_agent.visits.datetime", Unset)
+    with open_desk(tmp_path, bundle_file) as desk:
+        for photo, eye in zip(photo_files[::5], ("left", "right"), strict=False):
+            result = desk.commit(desk.screen(photo, Subject(patient_id="7", eye=eye)))
+            desk.store.cases.add_read(read_of(result.scan_id, "no_retinopathy"))
+        found = list(desk.store.cases.visits(9).values())
+    assert [(visit.day, visit.outcome) for visit in found] == [(None, "retake")] * 2
+    assert "Set the clock" in found[0].reason

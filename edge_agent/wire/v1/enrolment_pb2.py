@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64iascreen/v1/enrolment.proto\x12\x0c\x64iascreen.v1\"k\n\x05Token\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x11\n\tgrpc_port\x18\x02 \x01(\r\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x11\n\tauthority\x18\x04 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x05 \x01(\x0c\x12\x0b\n\x03key\x18\x06 \x01(\x0c\"D\n\rEnrollRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\x0c\x12\x11\n\x04name\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_name\"\x0e\n\x0cRenewRequest\"M\n\x0e\x45nrollResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x13\n\x0brelease_key\x18\x02 \x01(\x0c\x12\x11\n\tmqtt_port\x18\x03 \x01(\r2\x93\x01\n\tEnrolment\x12\x43\n\x06\x45nroll\x12\x1b.diascreen.v1.EnrollRequest\x1a\x1c.diascreen.v1.EnrollResponse\x12\x41\n\x05Renew\x12\x1a.diascreen.v1.RenewRequest\x1a\x1c.diascreen.v1.EnrollResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64iascreen/v1/enrolment.proto\x12\x0c\x64iascreen.v1\"z\n\x05Token\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x11\n\tgrpc_port\x18\x02 \x01(\r\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\r\n\x05sites\x18\x04 \x03(\t\x12\x11\n\tauthority\x18\x05 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x06 \x01(\x0c\x12\x0b\n\x03key\x18\x07 \x01(\x0c\"D\n\rEnrollRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\x0c\x12\x11\n\x04name\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_name\"\x0e\n\x0cRenewRequest\"M\n\x0e\x45nrollResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x13\n\x0brelease_key\x18\x02 \x01(\x0c\x12\x11\n\tmqtt_port\x18\x03 \x01(\r2\x93\x01\n\tEnrolment\x12\x43\n\x06\x45nroll\x12\x1b.diascreen.v1.EnrollRequest\x1a\x1c.diascreen.v1.EnrollResponse\x12\x41\n\x05Renew\x12\x1a.diascreen.v1.RenewRequest\x1a\x1c.diascreen.v1.EnrollResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,13 +32,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edge_agent.wire.v1.enrolmen
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TOKEN']._serialized_start=46
-  _globals['_TOKEN']._serialized_end=153
-  _globals['_ENROLLREQUEST']._serialized_start=155
-  _globals['_ENROLLREQUEST']._serialized_end=223
-  _globals['_RENEWREQUEST']._serialized_start=225
-  _globals['_RENEWREQUEST']._serialized_end=239
-  _globals['_ENROLLRESPONSE']._serialized_start=241
-  _globals['_ENROLLRESPONSE']._serialized_end=318
-  _globals['_ENROLMENT']._serialized_start=321
-  _globals['_ENROLMENT']._serialized_end=468
+  _globals['_TOKEN']._serialized_end=168
+  _globals['_ENROLLREQUEST']._serialized_start=170
+  _globals['_ENROLLREQUEST']._serialized_end=238
+  _globals['_RENEWREQUEST']._serialized_start=240
+  _globals['_RENEWREQUEST']._serialized_end=254
+  _globals['_ENROLLRESPONSE']._serialized_start=256
+  _globals['_ENROLLRESPONSE']._serialized_end=333
+  _globals['_ENROLMENT']._serialized_start=336
+  _globals['_ENROLMENT']._serialized_end=483
 # @@protoc_insertion_point(module_scope)

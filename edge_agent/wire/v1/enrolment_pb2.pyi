@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -25,6 +27,7 @@ class Token(_message.Message):
     HOST_FIELD_NUMBER: _builtins.int
     GRPC_PORT_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
     AUTHORITY_FIELD_NUMBER: _builtins.int
     CERTIFICATE_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
@@ -37,20 +40,25 @@ class Token(_message.Message):
     certificate: _builtins.bytes
     """The one-time certificate, in DER."""
     key: _builtins.bytes
-    """Its private key, as PKCS #8 in DER."""
+    """Its private key, as PKCS #8 in DER. It comes last, so that a token that is cut short lacks it."""
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it enrols for, so that a home with another site's results can refuse it unspent."""
+
     def __init__(
         self,
         *,
         host: _builtins.str = ...,
         grpc_port: _builtins.int = ...,
         role: _builtins.str = ...,
+        sites: _abc.Iterable[_builtins.str] | None = ...,
         authority: _builtins.bytes = ...,
         certificate: _builtins.bytes = ...,
         key: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["authority", b"authority", "certificate", b"certificate", "grpc_port", b"grpc_port", "host", b"host", "key", b"key", "role", b"role"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["authority", b"authority", "certificate", b"certificate", "grpc_port", b"grpc_port", "host", b"host", "key", b"key", "role", b"role", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,6 +1,13 @@
+# ruff: noqa: E402
+from tests.commands import needs_cloud
+
+needs_cloud()
+
+import shutil
 import socket
 import ssl
 import threading
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,6 +20,8 @@ from edge_agent.gateway import Gateway
 from edge_agent.identity import Identity, enroll, keep_renewed, tls
 from edge_agent.identity.renewal import renew
 from edge_agent.identity.token import Token
+from edge_agent.store import Store
+from tests.edge_agent.agents import Agent
 from tests.fleet import RunningHub, batch_of, deliver, eventually, graded
 
 
@@ -56,6 +65,26 @@ def test_a_mistake_costs_neither_the_token_nor_an_identity(hub, tmp_path):
         enroll(token, tmp_path / "new", "gateway")
     assert Identity(tmp_path / "old").name == enrolled.name
     assert enroll(token, tmp_path / "new").site == "south"
+
+
+def test_a_home_never_sends_one_sites_results_as_anothers(hub, tmp_path):
+    agent, token = Agent(tmp_path), hub.invite("second")
+    identity = hub.enrol(agent.home, "first").folder
+    with agent:
+        agent.reaches(link="connected")
+    with closing(Store(agent.home)) as store:
+        store.commit(graded("queued"))
+
+    shutil.rmtree(identity)
+    with pytest.raises(DiascreenError, match="results of site first"):
+        enroll(token, agent.home)
+    enroll(token, tmp_path / "new").folder.rename(identity)
+    with agent:
+        eventually(lambda: "results of site first" in (agent.ready().link or ""), 120)
+        shutil.rmtree(identity)
+        hub.enrol(agent.home, "first")
+        agent.reaches(pending=0)
+    assert ([result.scan_id for result in hub.results("first")], hub.results("second")) == (["queued"], [])
 
 
 def shorten(hub, member, days):
