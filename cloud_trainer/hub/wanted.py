@@ -10,6 +10,7 @@ from cloud_trainer.hub.store.embeddings import features_under
 from cloud_trainer.hub.store.queries import Walk
 from cloud_trainer.hub.store.tables import ERASED, embeddings, hub, releases, results
 from edge_agent.errors import DiascreenError
+from edge_agent.reads import UNGRADABLE
 from edge_agent.result import MAX_FEATURES
 from edge_agent.wire.limits import SHARED_TASKS, check_text
 from edge_agent.wire.v1.learning_pb2 import Features, ListWantedRequest, WantedPage
@@ -24,7 +25,12 @@ def wanted_page(database: Database, site: str, device: str, request: ListWantedR
             for (task, backbone_id), number in backbones.items()
             if backbone_id
         }
-        image = sa.and_(results.c.task.in_(SHARED_TASKS if request.images else ()), ~IS_SHARED)
+        image = sa.and_(
+            results.c.task.in_(SHARED_TASKS if request.images else ()),
+            results.c.status == "ok",
+            results.c.read_label != UNGRADABLE,  # a grader's word for a face or a page too
+            ~IS_SHARED,
+        )
         rollouts, _, cursor = request.cursor.partition(":")
         now = str(connection.scalar(sa.select(hub.c.rollouts)))
         its_own = results.c.site == site, results.c.device == device, results.c.read_label.is_not(None)

@@ -1,13 +1,13 @@
 """From a signed statement to a model in use: check its order, fetch it, test it, compare it, and switch."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-from filelock import FileLock, Timeout
 from google.protobuf.json_format import ParseDict
 
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import BundleError, DiascreenError
+from edge_agent.locks import exclusive
 from edge_agent.screener import Screener
 from edge_agent.updates.fuse import CRASHED
 from edge_agent.updates.model import CurrentModel, InUse
@@ -88,12 +88,15 @@ def _switch(
     # After a rollback, the model that was rolled back is nothing to go back to.
     returning = any(one.release.parts == release.parts for one in standing.installed[1:])
     installed = [due, before] if before and not returning else [due]
-    model.save(tested, installed=installed, shadows=standing.shadows | {release.number: shadow})
+    failures = {number: why for number, why in standing.failures.items() if number != release.number}
+    shadows = standing.shadows | {release.number: shadow}
+    model.save(tested, installed=installed, failures=failures, shadows=shadows)
 
 
 def _tested(model: CurrentModel, release: Release, fetch: Fetch) -> InUse:
-    if failure := _failure(model, release.number):
-        raise BundleError(f"Release {release.number} failed here. {failure}")
+    """Any failure but a blown fuse is tried again: an upgrade, or freed memory, may have cured it."""
+    if model.fuse(release.number).blown:
+        raise BundleError(f"Release {release.number} failed here. {CRASHED}")
     model.parts.obtain(release, model.bundle(), fetch)
     try:
         return model.load(release, model.parts.assemble(release))
@@ -124,12 +127,7 @@ def _tidy(model: CurrentModel) -> None:
             file.unlink(missing_ok=True)
 
 
-@contextmanager
-def _alone(model: CurrentModel) -> Iterator[None]:
+def _alone(model: CurrentModel) -> AbstractContextManager[None]:
     model.folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(model.folder / "lock").acquire(timeout=LOCK_SECONDS)
-    except Timeout as error:
-        raise DiascreenError(f"Another {model.task} release is being fetched. Try again.") from error
-    with held:
-        yield
+    refusal = f"Another {model.task} release is being fetched. Try again."
+    return exclusive(model.folder / "lock", LOCK_SECONDS, refusal)

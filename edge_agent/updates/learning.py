@@ -57,7 +57,9 @@ class Contributor:
                 for number in wanted.releases:
                     if screener := screener_of(case.result.task, number):
                         self._embed(hub, screener, wanted.scan_id, content)
-                if wanted.image and request.images and case.result.task in SHARED_TASKS:
+                # A photo that the gate refused may be of a face or a page.
+                shareable = case.result.task in SHARED_TASKS and case.result.status == "ok"
+                if wanted.image and request.images and shareable:
                     self._share(hub, self._models.get(case.result.task), wanted.scan_id, content)
             cursor, more = page.cursor, page.more
         return cursor

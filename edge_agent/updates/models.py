@@ -80,14 +80,15 @@ class Models(Mapping[str, Screener]):
                     touched[model.task] = model
             except BundleError as error:
                 refusals.append(str(error))
-        damage = None
+        trouble: Exception | None = None
         for model in touched.values():
             try:
                 settle(model, fetch, compare)
-            except DamagedDownload as error:
-                damage = error
-            except BundleError as error:
-                refusals.append(str(error))
-        if damage:
-            raise damage
+            except Exception as error:
+                if isinstance(error, BundleError) and not isinstance(error, DamagedDownload):
+                    refusals.append(str(error))
+                else:  # it may pass, so the caller must offer the release again
+                    trouble = trouble or error
+        if trouble:
+            raise trouble
         return refusals

@@ -1,10 +1,16 @@
 """A device's parts against a real hub: rollout, amendments, and what retraining asks for."""
 
+# ruff: noqa: E402
+from tests.commands import needs_cloud
+
+needs_cloud()
+
 import io
 import zipfile
 from contextlib import closing
 from dataclasses import replace
 from threading import Event
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -29,6 +35,7 @@ from edge_agent.store import Store
 from edge_agent.updates import AmendmentFollower, Contributor, Models, ReleaseWatcher, ShadowRun, learning
 from edge_agent.updates.link import fetcher
 from edge_agent.updates.watcher import UP_TO_DATE
+from edge_agent.wire.v1.learning_pb2 import WantedPage
 from edge_agent.wire.v1.uplink_pb2 import Batch
 from tests.edge_agent.threads import running
 from tests.fleet import RunningHub, deliver, eventually, read_of
@@ -202,6 +209,21 @@ def test_only_a_site_that_opts_in_shares_and_erasure_deletes_the_image(hub, devi
         assert images.shared(state, "retina", [device.site]) == [second]
         assert [digest(file.read_bytes()) for file in (hub.home / "images").iterdir()] == [second.digest]
         assert (images.withdraw(state, device.site), list((hub.home / "images").iterdir())) == (1, [])
+
+
+def test_a_photo_that_the_gate_or_a_grader_refused_is_never_shared(hub, device, photo_files, monkeypatch):
+    desk = device.desk()
+    refused = desk.commit(desk.screen(photo_files[5], Subject(), refusal="It is not a retina.")).scan_id
+    device.send()
+    hub.gateway(device.site).add_reads([(refused, "mild", "grader"), (device.ids[0], "ungradable", "grader")])
+    device.contribute(share_images=True)
+
+    page = WantedPage(scans=[{"scan_id": refused, "image": True}])
+    asking = SimpleNamespace(ListWanted=lambda *_, **__: page)
+    monkeypatch.setattr(learning, "LearningStub", lambda _: asking)  # it has no way to take an image
+    device.contribute(share_images=True)
+    with Hub(hub.home) as state:
+        assert images.shared(state, "retina", [device.site]) == []
 
 
 def test_a_gateways_read_correction_and_erasure_reach_the_device(hub, device):

@@ -9,7 +9,7 @@ from edge_agent.bundle import BACKBONE, HEAD, MANIFEST, Bundle, digest
 from edge_agent.bundle.archive import STARTERS
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import BundleError
-from edge_agent.updates import Models
+from edge_agent.updates import Models, model
 from edge_agent.updates.fuse import CRASHED, STRIKES
 from edge_agent.updates.installing import trials
 from edge_agent.wire.v1.releases_pb2 import CurrentReleases
@@ -17,13 +17,15 @@ from edge_agent.wire.v1.releases_pb2 import CurrentReleases
 KEY = Ed25519PrivateKey.generate()
 
 
-class Device:
-    """A device that has pinned KEY, so that a test can sign what no hub would."""
+class Pinned:
+    """An identity that has pinned KEY, so that a test can sign what no hub would."""
 
-    def __init__(self, hub, home):
-        self.home = home
-        self.identity = hub.enrol(home, "north")
-        self.identity.release_key = KEY.public_key()
+    site, release_key = "north", KEY.public_key()
+
+
+class Device:
+    def __init__(self, home):
+        self.home, self.identity = home, Pinned()
         self.restart()
 
     def restart(self, *given):
@@ -69,8 +71,8 @@ class Device:
 
 
 @pytest.fixture
-def device(hub, starter, tmp_path):
-    return Device(hub, tmp_path / "home")
+def device(starter, tmp_path):
+    return Device(tmp_path / "home")
 
 
 def test_a_release_fetches_only_what_is_missing_and_survives_a_restart(device, starter):
@@ -134,6 +136,31 @@ def test_a_release_that_fails_its_self_test_is_never_installed(device, starter):
     assert device.runs == "starter"
     device.restart()
     assert (device.runs, list(device.failures)) == ("starter", [1])
+
+
+def test_a_release_that_failed_is_taken_up_once_the_cause_is_gone(device, starter, monkeypatch):
+    def too_old(*_):
+        raise BundleError("Upgrade Diascreen.")
+
+    with monkeypatch.context() as patch, pytest.raises(BundleError, match="Upgrade"):
+        patch.setattr(model, "FusedScreener", too_old)
+        device.offer(starter.replace(name="one"), 1)
+    device.restart()
+    device.offer(starter.replace(name="one"), 1)
+    assert (device.runs, device.failures) == ("one", {})
+
+
+def test_a_part_that_the_hub_has_lost_holds_up_no_other_task(device, starter):
+    def fetch(wanted, offset):
+        if wanted != digest(retina.parts[MANIFEST]):
+            raise ConnectionError
+        return [retina.parts[MANIFEST]]
+
+    risk, retina = Bundle.open(STARTERS / "heart-risk.bundle"), starter.replace(name="one")
+    offer = CurrentReleases(releases=[Release.of(risk, 1).sign(KEY), Release.of(retina, 2).sign(KEY)])
+    with pytest.raises(ConnectionError):
+        device.models.offer(offer, device.identity, fetch)
+    assert device.runs == "one"
 
 
 def test_a_release_that_keeps_crashing_gives_way_to_the_one_before(device, starter, photo_files):
