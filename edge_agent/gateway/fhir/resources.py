@@ -22,7 +22,7 @@ def to_fhir(subject: Record | Visit | Erasure, patient_system: str = PATIENT_SYS
     if isinstance(subject, Erasure):
         kinds = ("DiagnosticReport", "Observation")
         urls = (f"{kind}/{_id(kind, subject.site, subject.scan_id)}" for kind in kinds)
-        entries = [{"request": {"method": "DELETE", "url": url}} for url in urls]
+        entries: list[Json] = [{"request": {"method": "DELETE", "url": url}} for url in urls]
     else:
         records = cast(Sequence[Record], subject.cases) if isinstance(subject, Visit) else [subject]
         observations = [_observation(record, patient_system) for record in records]

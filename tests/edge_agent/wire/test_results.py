@@ -7,6 +7,7 @@ import pytest
 from edge_agent.wire.limits import MAX_PAGE_RESULTS, MAX_RESULT_BYTES
 from edge_agent.wire.results import check_limits, result_from_proto, result_to_proto
 from edge_agent.wire.v1 import result_pb2
+from tests.commands import needs_cloud
 from tests.fleet import batch_of, graded, ungraded
 
 FULL = graded(
@@ -80,5 +81,6 @@ def test_a_result_beyond_the_limits_is_refused(change, message):
 
 
 def test_the_generated_code_is_current(pytestconfig):
+    needs_cloud()  # the development install, which has the generator
     command = [sys.executable, pytestconfig.rootpath / "proto/generate.py", "--check"]
     assert subprocess.run(command, timeout=120).returncode == 0
