@@ -16,7 +16,7 @@ from cloud_trainer.metrics import Array, Flags
 from edge_agent.decision import CLASSES, Classes
 
 _CENSUS = 5  # with fewer unpicked reads, a day may have been read in full by chance
-_MOST_UNHEARD = 0.05
+_MOST_UNHEARD = 0.05  # of the scans picked: a share of all scans could hold every referable one
 _DRAWS = 2000
 
 
@@ -69,13 +69,14 @@ def weigh(tallies: Rows, reads: Rows) -> Array:
     It is 0 for a read that nobody drew, since a scan that a person chose to look at is no sample of the rest.
     """
     census = {_day(t) for t in tallies if t.read == t.scans and t.scans - t.picked >= _CENSUS}
-    scans, picked, answered = (Counter[tuple[Any, ...]]() for _ in range(3))
+    picked, answered = (defaultdict[tuple[Any, ...], float](float) for _ in range(2))
     for tally in tallies:
         whole = _day(tally) in census
-        for key in (_era(tally), _stratum(tally)):
-            scans[key] += tally.scans
-            picked[key] += tally.scans if whole else tally.picked
-            answered[key] += tally.scans if whole else tally.answered
+        # By the scans that a pick stands for, or a day read in full would hide other days' backlog.
+        stands_for = 1 if whole else 1 / (tally.probability or 1)
+        for key, each in ((_era(tally), 1), (_stratum(tally), stands_for)):
+            picked[key] += each * (tally.scans if whole else tally.picked)
+            answered[key] += each * (tally.scans if whole else tally.answered)
     # Where graders pass over one kind of scan altogether, as routine ones, no weight makes up for it.
     unheard = Counter[tuple[Any, ...]]()
     for tally in tallies:
@@ -85,7 +86,7 @@ def weigh(tallies: Rows, reads: Rows) -> Array:
     def weight(read: sa.Row[Any]) -> float:
         era, stratum = _era(read), _stratum(read)
         chance = 1 if _day(read) in census else read.probability if read.picked_for_review else 0
-        if not chance or not answered[stratum] or unheard[era] > _MOST_UNHEARD * scans[era]:
+        if not chance or not answered[stratum] or unheard[era] > _MOST_UNHEARD * picked[era]:
             return 0
         # Relative to its era, so that the first few reads of a new model do not outweigh all before.
         response = answered[stratum] / picked[stratum] / (answered[era] / picked[era])

@@ -126,7 +126,9 @@ class _Group:
         screened = Screened.by(trained, [example for example in examples if example.split == "test"])
         reads = self.reads[self.held_out][screened.answers.graded]
         samples = replace(reads.samples, features=screened.samples.features)
-        return propose(self.job, self.attempt, self.parent, reads, trained, samples)
+        return propose(
+            self.job, self.attempt, self.parent, reads, reads.new_to(self.parent), trained, samples
+        )
 
 
 def _recipe(parent: Bundle, file: Path | None, **flags: Any) -> Recipe:

@@ -33,13 +33,16 @@ def retrain(job: Job) -> Iterator[Outcome]:
 
 def _tune(job: Job, parent: Bundle) -> list[Outcome]:
     reads = gather(job, parent)
-    attempt = Try.next(job, "retrain", parent.id, reads[reads.new_to(parent)])
+    own = [e for e in releases.history(job.hub, job.task) if e.site in job.sites and e.parent == parent.id]
+    # The patients who bore out a release that was taken back would bear out its twin, round after round.
+    undone = [entry.number for entry in own if entry.state == "rolled-back" and entry.model]
+    judged = reads.new_to(parent, *(releases.bundle_of(job.hub, number) for number in undone))
+    attempt = Try.next(job, "retrain", parent.id, reads[judged])
     if attempt.premature:
-        history = releases.history(job.hub, job.task)
-        held = [entry.number for entry in history if entry.state == "held" and entry.site in job.sites]
-        waiting = "".join(f" Release {number} waits for approval." for number in held)
-        return job.unchanged(attempt.premature + reads.remarks() + waiting, data=reads.summary())
-    return propose(job, attempt, parent, reads, parent, reads.samples)
+        notes = [f" Release {e.number} waits for approval." for e in own if e.state == "held"]
+        notes += [f" Patients who tuned release {n}, which was rolled back, are not new." for n in undone]
+        return job.unchanged(attempt.premature + reads.remarks() + "".join(notes), data=reads.summary())
+    return propose(job, attempt, parent, reads, judged, parent, reads.samples)
 
 
 def _roll_back_if_beaten(job: Job, canary: releases.Entry | None) -> Outcome | None:

@@ -6,10 +6,11 @@ from typing import Any
 from cloud_trainer.heads import Samples
 from cloud_trainer.heads.bundling import with_head
 from cloud_trainer.hub import releases
+from cloud_trainer.metrics import Flags
 from cloud_trainer.retraining.candidate import Decider, cross_fitted
 from cloud_trainer.retraining.job import Job, Outcome
 from cloud_trainer.retraining.reads import HEAD_READS, Reads
-from cloud_trainer.retraining.rule import judge
+from cloud_trainer.retraining.rule import judge, refers_fewer, too_few
 from cloud_trainer.retraining.tries import ACTOR, Try
 from edge_agent.bundle import Bundle, Evaluation
 from edge_agent.runtime import Model
@@ -18,13 +19,14 @@ _FEWER = "It refers fewer patients, so it waits for a person's approval."
 
 
 def propose(
-    job: Job, attempt: Try, parent: Bundle, reads: Reads, start: Bundle, samples: Samples
+    job: Job, attempt: Try, parent: Bundle, reads: Reads, judged: Flags, start: Bundle, samples: Samples
 ) -> list[Outcome]:
     """Tune the head of `start` on `samples`, which are the `reads` under its backbone, against `parent`."""
-    judged = reads.new_to(parent)
     test, tuner = reads.samples[judged], Decider.of(start)
-    answers = cross_fitted(tuner, samples, judged, job.seed)
-    verdict = judge(Decider.of(parent).answers(test), answers, test.weights, attempt.number)
+    if lack := too_few(test.patients, test.referable):  # a new backbone's gate may have refused some
+        return job.unchanged(f"The candidate graded too few scans. {lack}", data=reads.summary())
+    current = Decider.of(parent).answers(test)
+    verdict = judge(current, cross_fitted(tuner, samples, judged, job.seed), test.weights, attempt.number)
     record: dict[str, Any] = {
         "data": reads.summary(),
         "seed": job.seed,
@@ -51,13 +53,15 @@ def propose(
     Model(bundle, "onnx")  # its self-test, before any device meets it
 
     reason = f"The candidate won. {verdict.reason}"
+    # The head that goes out is none of the folds' heads, and may refer fewer where they did not.
+    fewer = verdict.refers_fewer or refers_fewer(current, tuned.answers(samples[judged]), test.weights)
+    hold = f"{_FEWER} {verdict.reason}" if fewer else None
     outcomes = []
     for site in job.sites:
         running = releases.running(job.hub, job.task, site)
         if not running or running.id != parent.id:
             outcomes.append(Outcome(site, job.task, "unchanged", "The site's model changed meanwhile."))
             continue
-        hold = f"{_FEWER} {verdict.reason}" if verdict.refers_fewer else None
         # The rule has judged its sensitivity, against the model that it replaces.
         release = releases.publish(
             job.hub, bundle, site, force=True, provenance=record, canary=job.canary, hold=hold, actor=ACTOR

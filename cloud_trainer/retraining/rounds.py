@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -55,8 +56,17 @@ def one_round(
                 for outcome in retrain(job_for(its_task, group)):
                     reported.add(outcome.site)
                     yield outcome
-            except (DiascreenError, OSError) as error:
-                yield from (Outcome(s, its_task, "failed", str(error)) for s in group if s not in reported)
+            except Exception as error:  # whatever one site's reads provoke, the next site has its turn
+                reason = _explained(error)
+                yield from (Outcome(s, its_task, "failed", reason) for s in group if s not in reported)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, DiascreenError | OSError):
+        return str(error)
+    # Its own words might quote a patient's ID.
+    log.error("Retraining failed at:\n%s", "".join(traceback.format_tb(error.__traceback__)))
+    return f"An unexpected {type(error).__name__}. The log shows where."
 
 
 def repeat(hours: float, work: Callable[[], Iterator[Outcome]]) -> Iterator[Outcome]:

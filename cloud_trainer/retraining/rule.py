@@ -65,12 +65,16 @@ def judge(current: Answers, challenger: Answers, weights: Array, attempt: int) -
     return Verdict(
         wins=objection is None,
         reason=f"{objection or f'It has the better {claim}: {test}'} ({change}).",
-        refers_fewer=_referred_patients(challenger, weights) < _referred_patients(current, weights),
+        refers_fewer=refers_fewer(current, challenger, weights),
         current=before,
         challenger=after,
         p_value=p_value,
         level=level,
     )
+
+
+def refers_fewer(current: Answers, challenger: Answers, weights: Array) -> bool:
+    return _referred_patients(challenger, weights) < _referred_patients(current, weights)
 
 
 def _sign_flips(gains: Array, patients: NDArray[np.str_], level: float) -> float:

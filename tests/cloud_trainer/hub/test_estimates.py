@@ -1,8 +1,11 @@
+from datetime import datetime, timezone
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
 from cloud_trainer.hub.estimates import over_time, rate
+from cloud_trainer.hub.store.tables import results
 from tests.cloud_trainer.reads import graded, store
 
 SICK, WELL = "moderate", "no_retinopathy"
@@ -61,6 +64,23 @@ def test_reading_only_referrals_gives_no_estimate(state, unread):
 def test_where_every_scan_is_read_each_stands_for_itself(state):
     found = estimate(state, referred(30, SICK) + routine(10, SICK, False) + routine(2, WELL))
     assert (found.sensitivity.value, found.left_out) == (0.75, 0)
+
+
+def test_a_day_read_in_full_hides_no_backlog_of_another_day(state):
+    store(state, "north", routine(40, WELL, False))
+    with state.database.writing() as connection:
+        connection.execute(results.update().values(received_at=datetime(2026, 1, 1, tzinfo=timezone.utc)))
+    behind = routine(5, WELL) + routine(5, None) + routine(90, None, False)
+    store(state, "north", referred(60, WELL) + behind)
+    with state.database.reading() as connection:
+        (found,) = over_time(connection, "north", "retina", monthly=False)
+    assert found.specificity.value == pytest.approx(140 / 200)
+
+
+def test_a_few_doubtful_scans_that_nobody_reads_give_no_estimate(state):
+    doubtful = routine(6, None, review_probability=1.0)
+    found = estimate(state, referred(15, SICK) + routine(12, WELL) + routine(108, None, False) + doubtful)
+    assert found.sensitivity is None
 
 
 def test_seeing_no_miss_in_a_tenth_of_the_routine_scans_leaves_doubt(state):

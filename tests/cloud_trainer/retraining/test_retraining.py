@@ -1,15 +1,17 @@
 import json
 from dataclasses import replace
 from datetime import datetime, timezone
+from functools import partial
 
 import numpy as np
 import pytest
 
 from cloud_trainer.hub import releases
 from cloud_trainer.hub.store.tables import embeddings, members, results
-from cloud_trainer.retraining import rounds
+from cloud_trainer.retraining import proposal, rounds
 from cloud_trainer.retraining.job import Job
 from cloud_trainer.retraining.reads import gather
+from cloud_trainer.retraining.tries import Try
 from edge_agent.decision import CLASSES
 from edge_agent.errors import DiascreenError
 from tests.commands import command, rows
@@ -68,6 +70,22 @@ def test_a_head_that_refers_fewer_waits_for_a_person(world):
     assert world.figures(2.0)["specificity"] > 0.75
 
 
+def test_the_head_that_goes_out_is_held_even_if_the_folds_referred_no_fewer(world, monkeypatch):
+    judge = proposal.judge
+    monkeypatch.setattr(proposal, "judge", lambda *given: replace(judge(*given), refers_fewer=False))
+    world.read(world.patients(120, 2.0))
+    assert world.retrain().outcome == "held"
+
+
+def test_a_candidate_is_not_judged_by_the_few_scans_that_it_graded(world):
+    world.read(world.patients(120, DIM))
+    job = Job(world.hub, "retina", ("north",))
+    reads = gather(job, world.first)
+    attempt, few = Try.next(job, "retrain", world.first.id, reads), reads[np.arange(120) < 25]
+    (outcome,) = proposal.propose(job, attempt, world.first, few, few.drawn, world.first, few.samples)
+    assert outcome.outcome == "unchanged" and "too few" in outcome.reason
+
+
 def test_sites_with_too_few_reads_each_learn_as_a_group(world):
     for site in ("north", "south", "east"):
         world.read(world.patients(28, DIM), site)
@@ -82,6 +100,17 @@ def test_later_reads_that_favour_the_previous_model_roll_a_release_back(world):
     world.read(world.patients(150, 0.7))
     outcome = world.retrain()
     assert (outcome.outcome, world.running().id) == ("rolled-back", world.first.id)
+
+
+def test_the_reads_behind_a_release_that_was_taken_back_do_not_release_it_again(world):
+    world.read(world.patients(120, DIM))
+    number = world.retrain().release
+    releases.rollback(world.hub, "retina", "north", "The old camera is back.")
+    world.read(world.patients(10))
+    assert f"release {number}, which was rolled back" in world.retrain().reason
+    world.read(world.patients(60))
+    outcome = world.retrain()
+    assert (outcome.outcome, outcome.record["figures"]["patients"]) == ("unchanged", 70)
 
 
 def test_later_reads_that_bear_a_release_out_leave_it(world):
@@ -136,6 +165,21 @@ def test_the_command_reports_each_site_and_refuses_a_misspelt_one(world):
     found = rows(command(*retrain, "--json"))
     assert [(row["site"], row["outcome"]) for row in found] == [("north", "released"), ("south", "unchanged")]
     assert "spelling" in command(*retrain, "--group", "north,nroth", code=1).stderr
+
+
+def test_any_fault_at_one_site_stops_no_other_and_names_no_patient(world, monkeypatch, caplog):
+    for site in ("north", "south"):
+        world.read(world.patients(5), site)
+
+    def faulty(job, retrain=rounds.retrain):
+        if job.sites == ("north",):
+            raise ValueError(gather(job, world.first).samples.patients)
+        return retrain(job)
+
+    monkeypatch.setattr(rounds, "retrain", faulty)
+    north, south = rounds.one_round(world.hub, None, [], [], partial(Job, world.hub))
+    assert (north.outcome, south.outcome) == ("failed", "unchanged")
+    assert "in faulty" in caplog.text and "P2-" not in north.reason + caplog.text
 
 
 def test_a_schedule_outlives_an_outage():
