@@ -14,7 +14,7 @@ _S = (1, 1, 1, -1, 1, 1, 9, 13, 8, 4, 2, 1)
 _T = (2, 3, 1, -2.5, 0.7, 2, 0.5, 4.5, 4.5, 4, 3, 2.5)
 
 
-def printout(label="normal", seed=0, columns=4, gain=1.0, rate=None):
+def printout(label="normal", seed=0, columns=4, gain=1.0, rate=None, flat=None):
     """A page's RGB pixels, at 4 a millimetre."""
     rng = np.random.default_rng(seed)
     page = np.full((800, 1130, 3), 255, np.uint8)
@@ -46,7 +46,7 @@ def printout(label="normal", seed=0, columns=4, gain=1.0, rate=None):
             height += 5 * front * wave(0.15, 0.1)
         if label == "post_mi":
             height -= front * (r * wave(0, 0.014) + 2 * t * t_wave)
-        draw(10.6 + 25 * time, baseline - gain * height, width=2)
+        draw(10.6 + 25 * time, baseline - gain * height * (lead != flat), width=2)
         draw([3.5, 4.6, 4.6, 6.8, 6.8, 8], baseline - gain * np.array([0, 0, 10, 10, 0, 0]), width=2)
     for column in range(1, columns):
         draw(10.6 + 250 * column / columns, [17.3, 104.6], width=2)
@@ -112,7 +112,7 @@ def write_series(folder, images, series=lambda _: "1.2.3.4", **tags):
             ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
             ImagePositionPatient=[0, 0, depth * SLICE_MM],
             PixelSpacing=[PIXEL_MM, PIXEL_MM],
-            TriggerTime=40 * phase,
+            TriggerTime=800 * phase // len(images),
             **tags,
         ).save_as(folder / f"{depth}-{phase}.dcm", enforce_file_format=True)
     return sorted(folder.iterdir())

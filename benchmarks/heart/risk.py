@@ -1,6 +1,7 @@
 """The heart-risk figures in docs/heart.md: python benchmarks/heart/risk.py DATA"""
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,7 @@ from cloud_trainer.heads import Head, Samples
 from edge_agent import Screener
 from edge_agent.decision import CORONARY_DISEASE
 from edge_agent.tasks.heart_risk import HeartRisk
-from edge_agent.tasks.heart_risk.values import encode
-from edge_agent.tasks.scale import Scale
+from edge_agent.tasks.heart_risk.features import Preparation
 
 REPEATS = 5
 HEADS = ("dense-rbf", "rbf", "predictor")
@@ -31,23 +31,37 @@ def hospital(name):
 
 
 examples = hospital("cleveland")
-values = np.array([encode(HeartRisk({}, {}).prepare(e.file.read_bytes()).known) for e in examples])
+values = [HeartRisk({}, {}).prepare(e.file.read_bytes()).known for e in examples]
+masked = [{name: value for name, value in row.items() if name not in ("ca", "thal")} for row in values]
 labels, patients = np.array([e.label for e in examples]), np.array([e.patient for e in examples])
-scores = {name: np.zeros((REPEATS, len(labels))) for name in (*HEADS, *OTHERS)}
+scores = defaultdict(lambda: np.zeros((REPEATS, len(labels))))
 for repeat in range(REPEATS):
-    for fit, test in StratifiedKFold(10, shuffle=True, random_state=repeat).split(values, labels):
-        features = Scale.of(values[fit])(values).astype(np.float64)
+    for fit, test in StratifiedKFold(10, shuffle=True, random_state=repeat).split(labels, labels):
+        preparation = Preparation.of([values[n] for n in fit])
+        features = np.array(list(map(preparation.features, values)), np.float64)
         samples = Samples(CORONARY_DISEASE, features, labels, patients, np.ones(len(labels)))[fit]
-        for name in HEADS:
-            scores[name][repeat, test] = Head.fit(name, samples, 0).probabilities(features[test])[:, 1]
+        heads = {name: Head.fit(name, samples, 0) for name in HEADS}
+        for name, head in heads.items():
+            scores[name][repeat, test] = head.probabilities(features[test])[:, 1]
         for name, other in OTHERS.items():
-            scores[name][repeat, test] = other.fit(features[fit], labels[fit]).predict_proba(features[test])[
-                :, 1
-            ]
-for name, repeats in scores.items():
-    print(f"Cleveland, {name}: AUC {np.mean([roc_auc_score(labels, score) for score in repeats]):.3f}")
+            other.fit(features[fit], labels[fit])
+            scores[name][repeat, test] = other.predict_proba(features[test])[:, 1]
+        for way, filler in (
+            ("estimated", preparation),
+            ("as the mean", Preparation(scale=preparation.scale)),
+        ):
+            chances = heads["predictor"].probabilities(np.array([filler.features(masked[n]) for n in test]))
+            scores[f"predictor, ca and thal {way}"][repeat, test] = chances[:, 1]
 
 screener = Screener("heart-risk")
+for name, repeats in scores.items():
+    referred = repeats >= screener.bundle.manifest.decision.threshold
+    print(
+        f"Cleveland, {name}: AUC {np.mean([roc_auc_score(labels, score) for score in repeats]):.3f}, "
+        f"sensitivity {referred[:, labels == 1].mean():.2f}, "
+        f"specificity {1 - referred[:, labels == 0].mean():.2f}"
+    )
+
 for name in ("hungarian", "switzerland", "va"):
     examples = hospital(name)
     results = screener.screen_all(e.file for e in examples)

@@ -61,9 +61,10 @@ class Predictor:
     def fit(cls, samples: Samples, rng: np.random.Generator) -> "Predictor":
         features = samples.features
         top, span = features.max(axis=0), np.maximum(np.ptp(features, axis=0), 1)
-        yes = features == top
-        # A missing value is the mean, which is 0.
-        measured = ~(yes | (features == features.min(axis=0)) | (features == 0)).all(axis=0)
+        yes = features > top - span / 2
+        # Beside its two values, a yes or no has only the estimates of those that are missing.
+        commonest = [np.sort(np.unique(column, return_counts=True)[1])[-2:].sum() for column in features.T]
+        measured = np.array(commonest) < 0.9 * len(features)
         chances = np.array([yes.mean(axis=0), 1 - yes.mean(axis=0)])
         transform = chances * np.exp((chances - chances**_ALPHA) / (_ALPHA - 1))
         step = ~measured * (transform[0] - transform[1]) / span

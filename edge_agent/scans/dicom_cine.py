@@ -16,6 +16,7 @@ from edge_agent.scans.nifti import MAX_VOXELS, Cine
 from edge_agent.scans.scan import Source
 
 _SAME_SLICE_MM = 0.5
+_SHORTEST_SYSTOLE_MS = 150
 _NOT_A_STACK = "This is not one stack of parallel MRI slices. Send the short-axis cine series."
 _INCOMPLETE = "The series is incomplete: {}. Send all of its files again."
 
@@ -124,6 +125,8 @@ def _arrange(planes: Sequence[_Plane]) -> tuple[NDArray[np.intp], float]:
     gaps = np.diff([depths[images].mean() for images in slices])
     if gaps.max() > 1.2 * gaps.min():
         raise Ungradable(_INCOMPLETE.format("a slice is missing"))
+    if 0 < np.ptp([planes[n].time[0] for n in slices[0]]) < _SHORTEST_SYSTOLE_MS:
+        raise Ungradable(_INCOMPLETE.format("its phases end before end-systole"))
     return np.array([sorted(images, key=lambda n: planes[n].time) for images in slices]), float(gaps.mean())
 
 

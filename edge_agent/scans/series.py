@@ -94,7 +94,7 @@ def read_cine(content: bytes) -> Cine:
         from edge_agent.scans.dicom_cine import read_dicom_cine
 
         cine = read_dicom_cine(list(members.values()))
-    elif len(members) == 2 and set(phases) == {"ed", "es"}:
+    elif len(members) == 2 and set(phases) == {"ed", "es"} and len(set(map(kind_of, members))) == 1:
         cine = join_phases(read_nifti(phases["ed"]), read_nifti(phases["es"]))
     elif len(members) == 1:
         cine = read_nifti(*members.values())

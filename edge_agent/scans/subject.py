@@ -9,19 +9,23 @@ log = logging.getLogger(__name__)
 
 
 def identify(content: bytes, stated: Subject) -> Subject:
-    """A DICOM file's tags, with their gaps filled from `stated`. Raises `Rejected` if they do not open.
-
-    Where the two name different patients or eyes, either may be the wrong one, so neither is taken: a scan
-    with no patient waits for a person to assign it, but one under the wrong patient is never noticed.
-    """
+    """A DICOM file's tags, with their gaps filled from `stated`. Raises `Rejected` if they do not open."""
     if not is_dicom(content):
         return stated
     from edge_agent.scans.dicom import open_dataset, subject_of
 
-    tagged = subject_of(open_dataset(content, pixels=False))
+    return reconcile(subject_of(open_dataset(content, pixels=False)), stated)
+
+
+def reconcile(tagged: Subject, stated: Subject) -> Subject:
+    """What a scan says of itself, with its gaps filled from `stated`.
+
+    Where the two name different patients or eyes, either may be the wrong one, so neither is taken: a scan
+    with no patient waits for a person to assign it, but one under the wrong patient is never noticed.
+    """
     eye = None if _differ(tagged.eye, stated.eye) else tagged.eye or stated.eye
     if _differ(tagged.patient_id, stated.patient_id):
-        log.warning("A scan's DICOM tags and its file name give different patients, so it has none.")
+        log.warning("A scan and its file name give different patients, so it has none.")
         return Subject(eye=eye)
     return Subject(
         patient_id=tagged.patient_id or stated.patient_id,

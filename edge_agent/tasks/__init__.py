@@ -38,7 +38,8 @@ TASKS = {
         CardiacMri,
         ("MR", "nifti", "zip"),
         gather_series,
-        "Check the contours before relying on a measurement. Only five diagnoses are told apart.",
+        "Check the contours before relying on a measurement. "
+        "Only five diagnoses are told apart, and no result rules out an infarct.",
     ),
     "heart-risk": Entry(
         HeartRisk,

@@ -7,7 +7,7 @@ from edge_agent.bundle.manifest import Section, Share
 from edge_agent.errors import Ungradable
 from edge_agent.scans.nifti import Cine
 from edge_agent.tasks.cardiac_mri.outline import NO_HEART, Outline
-from edge_agent.tasks.cardiac_mri.window import LV, MYOCARDIUM
+from edge_agent.tasks.cardiac_mri.window import LV, MYOCARDIUM, Masks
 
 _LEAST_PHASES = 8
 _PLAUSIBLE = {"lv_edv_ml": (30, 700), "rv_edv_ml": (20, 700), "lv_mass_g": (20, 600)}
@@ -17,7 +17,7 @@ class Limits(Section):
     confidence: Share = 0.75
     """The least mean probability of the classes given to the heart's pixels."""
     apex: Share = 0.6
-    """The widest that the cavity may be at the stack's narrower end, as a share of its largest area."""
+    """The widest that the cavity may be at the ventricle's narrower end, as a share of its largest area."""
     length_mm: float = 45
     """The least length of the left ventricle."""
 
@@ -45,13 +45,7 @@ def check_heart(cine: Cine, found: Outline, measured: dict[str, float], limits: 
     plausible = all(low <= measured[name] <= high for name, (low, high) in _PLAUSIBLE.items())
     if confidence < limits.confidence or not plausible:
         raise Ungradable(NO_HEART)
-    cavity = (found.masks[0] == LV).sum(axis=(1, 2))
-    held = np.flatnonzero((found.masks[0] >= MYOCARDIUM).any(axis=(1, 2)))
-    if (
-        np.ptp(held) >= len(held)
-        or len(held) * cine.slice_mm < limits.length_mm
-        or cavity[[0, -1]].min() > limits.apex * cavity.max()
-    ):
+    if not _covers_ventricle(found.masks[0], found.window.pixel_mm, cine.slice_mm, limits):
         raise Ungradable("The stack does not cover the heart from base to apex. Send all of its slices.")
     imaged = found.window.cut(np.ones(cine.frames.shape[2:], np.float32), cine.spacing) > 0.5
     rim = cv2.dilate((~imaged).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
@@ -61,3 +55,15 @@ def check_heart(cine: Cine, found: Outline, measured: dict[str, float], limits: 
         raise Ungradable(
             "The heart is no smaller at end-systole. Check that _ed and _es are not swapped or the same."
         )
+
+
+def _covers_ventricle(masks: Masks, pixel_mm: float, slice_mm: float, limits: Limits) -> bool:
+    cavity = (masks == LV).sum(axis=(1, 2)) * pixel_mm**2
+    held = np.flatnonzero((masks >= MYOCARDIUM).any(axis=(1, 2)))
+    length, wide = len(held) * slice_mm, cavity > limits.apex * cavity.max()
+    if np.ptp(held) >= len(held) or length < limits.length_mm:
+        return False
+    # Many a whole stack starts at the ventricle's full width. But then the ventricle narrows at its other
+    # end, and even a dilated one is longer than it is wide.
+    whole = not wide[held[[0, -1]]].all() and length >= 2 * np.sqrt(cavity.max() / np.pi)
+    return bool(whole or not wide[[0, -1]].any())

@@ -19,6 +19,7 @@ NO_HEART = "No heart can be found in short-axis view. Send the short-axis cine s
 _SEARCH_MM = 6.0
 _GUESSES = 3
 _TYPICAL_MM2 = 1000
+_UNFILLED = 0.8
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,9 @@ def find_outline(cine: Cine, view: View, segment: Segment) -> Outline:
     if len(cine.frames) > 2:
         inner = slice(count // 4, count - count // 4, max(count // 7, 1))
         blood = [look(frame[inner], window)[1][..., LV].sum() for frame in cine.frames]
+        # A whole beat ends near where it began. One that stops short may never have reached end-systole.
+        if abs(blood[0] - blood[-1]) > _UNFILLED * np.ptp(blood):
+            raise Ungradable("The scan is incomplete: it covers only part of a heartbeat. Send every phase.")
         phases = (int(np.argmax(blood)), int(np.argmin(blood)))
     seen = [look(cine.frames[phase], window, mirrored=True) for phase in phases]
     images, chances = (np.array(part) for part in zip(*seen, strict=True))

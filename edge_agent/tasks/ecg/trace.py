@@ -21,6 +21,7 @@ _COLUMN = _SAMPLES // 4
 _NAME_WIDTHS = (14, 31, 22, 22)  # each column's lead names are printed over the start of its trace
 _STROKE = 2.5  # pixels
 _REFRACTORY = 24
+_FLAT_MM = 0.5
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def read_trace(ink: Ink, layout: Layout) -> Trace:
         during = slice(lead // 3 * _COLUMN, (lead // 3 + 1) * _COLUMN)
         leads[lead, during] = heights[lead % 3, during]
     beats = np.array([_median_beat(lead, peaks + onset) for lead in leads])
+    if np.ptp(beats, axis=1).min() < _FLAT_MM:
+        raise Ungradable("A lead is flat. Check the patient and the electrodes, and record the ECG again.")
     return Trace(beats, _bridged(heights[3] - (baselines[3] - level[3]) / PER_MM), peaks, qrs)
 
 

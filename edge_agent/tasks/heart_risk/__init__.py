@@ -7,15 +7,14 @@ from typing import Any, ClassVar
 import cv2
 import numpy as np
 
-from edge_agent.bundle.manifest import Section
 from edge_agent.decision import CORONARY_DISEASE, Classes
 from edge_agent.errors import Rejected
 from edge_agent.heatmap import to_png
 from edge_agent.runtime import Model
 from edge_agent.scans.pixels import Pixels
+from edge_agent.tasks.heart_risk.features import Preparation
 from edge_agent.tasks.heart_risk.rows import Patient, gather_rows
-from edge_agent.tasks.heart_risk.values import COLUMNS, FEATURES, encode, read_values
-from edge_agent.tasks.scale import Scale
+from edge_agent.tasks.heart_risk.values import COLUMNS, read_values
 from edge_agent.tasks.task import Reading
 
 _LINE = 28
@@ -37,27 +36,23 @@ _TITLES = {
 }
 
 
-class Preparation(Section):
-    scale: Scale = Scale()
-
-
 class HeartRisk:
     classes: ClassVar[Classes] = CORONARY_DISEASE
 
     def __init__(self, preparation: Mapping[str, Any], check: Mapping[str, Any]) -> None:
-        self._scale = Preparation.model_validate(preparation).scale
+        self._preparation = Preparation.model_validate(preparation)
 
     def prepare(self, content: bytes) -> "Values":
         patient, *others = gather_rows([content])
         if patient.fault or others or not isinstance(patient, Patient):
             raise Rejected(patient.fault or "The table holds several patients. Screen each of its rows.")
-        return Values(read_values(patient.row.cells), self._scale)
+        return Values(read_values(patient.row.cells), self._preparation)
 
 
 @dataclass(frozen=True)
 class Values:
     known: dict[str, float]
-    scale: Scale
+    preparation: Preparation
 
     @property
     def picture(self) -> Pixels:
@@ -73,14 +68,14 @@ class Values:
 
     def read(self, model: Model) -> Reading:
         missing = ", ".join(name for name in COLUMNS if name not in self.known)
-        note = f"Missing, and taken as average: {missing}." if missing else None
-        return Reading(self.scale(encode(self.known)), note=note)
+        note = f"Missing, and estimated from the other values: {missing}." if missing else None
+        return Reading(self.preparation.features(self.known), note=note)
 
     def explain(self, model: Model) -> bytes:
-        """A bar for each value: how far it moves the log-odds, compared with an average value."""
-        features, picture = self.scale(encode(self.known)), self.picture
-        kept = np.array([[name != hidden for name, _ in FEATURES] for hidden in (None, *COLUMNS)])
-        chances = model.probabilities(features * kept).clip(1e-6)
+        """A bar for each value: how far it moves the log-odds, compared with not knowing it."""
+        kept = [{n: v for n, v in self.known.items() if n != hidden} for hidden in (None, *COLUMNS)]
+        chances = model.probabilities(np.array(list(map(self.preparation.features, kept)))).clip(1e-6)
+        picture = self.picture
         whole, *without = np.log(chances[:, 1] / chances[:, 0])
         _write(picture, "less likely", _AXIS - 100, 1)
         _write(picture, "more likely", _AXIS + 15, 1)

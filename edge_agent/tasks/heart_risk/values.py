@@ -4,9 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
 from edge_agent.errors import Rejected, Ungradable
 from edge_agent.scans.table import plain
 
@@ -100,13 +97,6 @@ COLUMNS = {
     ),
 }
 
-FEATURES = [
-    (name, code)
-    for name, column in COLUMNS.items()
-    for code in (list(column.codes) if len(column.codes) > 2 else [None])
-]
-"""The head's inputs: a value, or whether a category has this code."""
-
 
 def to_number(text: str) -> float | None:
     """No value here reaches a thousand, so a comma is a decimal point."""
@@ -137,13 +127,3 @@ def read_values(cells: Mapping[str, str]) -> dict[str, float]:
             f"and at least {len(COLUMNS) - MOST_MISSING} of the {len(COLUMNS)} values in all."
         )
     return values
-
-
-def encode(values: Mapping[str, float]) -> NDArray[np.float64]:
-    """NaN where a value is missing."""
-    return np.array(
-        [
-            np.nan if name not in values else values[name] if code is None else values[name] == code
-            for name, code in FEATURES
-        ]
-    )

@@ -61,14 +61,18 @@ def test_a_cine_series_off_centre_and_turned_measures_as_its_pair_does(screener,
     [
         lambda images: images[::-1],
         lambda images: images[:, :5],
+        lambda images: np.concatenate([images[:, :1] % 20 + 60, images[:, :5]], axis=1),
+        lambda _: hearts.phantom("DCM")[0][:, 3:],
+        lambda _: hearts.phantom(squeezes=np.linspace(0, 0.6, 8))[0],
         lambda images: images[..., :52],
         lambda images: images * (np.arange(8) != 3)[:, None, None].astype(np.int16),
         lambda images: np.random.default_rng(0).integers(0, 900, images.shape, np.int16),
     ],
-    ids=["phases swapped", "no apex", "cut off", "a blank slice", "noise"],
-)
+    ids=["phases swapped", "no apex", "above the base, and no apex", "no base", "part of a beat", "cut off",
+         "a blank slice", "noise"],
+)  # fmt: skip
 def test_what_is_not_a_whole_heart_is_not_measured(screener, tmp_path, spoil):
-    (result,) = screener.screen_all(hearts.write_pair(tmp_path, "a", spoil(hearts.phantom()[0])))
+    result = screener.screen(hearts.write_nifti(tmp_path / "a.nii", spoil(hearts.phantom()[0])))
     assert (result.status, result.measurements) == ("ungradable", None)
 
 

@@ -23,7 +23,7 @@ from tests.edge_agent.agents import PATTERN, bytes_of, dicom_of
 from tests.edge_agent.threads import running
 from tests.fleet import eventually
 
-TABLE = f"patient,{hearts.HEADER}\nA,{hearts.WELL}\nB,{hearts.ILL}\nC,7{hearts.ILL}\n"
+TABLE = f"patient_id,{hearts.HEADER}\nA,{hearts.WELL}\nB,{hearts.ILL}\nC,7{hearts.ILL}\n"
 
 
 @pytest.fixture

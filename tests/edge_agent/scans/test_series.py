@@ -1,4 +1,5 @@
 import tarfile
+import zipfile
 
 import nibabel
 import numpy as np
@@ -57,7 +58,7 @@ def test_an_enhanced_file_holds_a_whole_series(tmp_path):
     frames = [
         item(
             PlanePositionSequence=item(ImagePositionPatient=[0, 0, depth * SLICE_MM]),
-            CardiacSynchronizationSequence=item(NominalCardiacTriggerDelayTime=40.0 * phase),
+            CardiacSynchronizationSequence=item(NominalCardiacTriggerDelayTime=250.0 * phase),
         )[0]
         for phase, depth in np.ndindex(IMAGES.shape[:2])
     ]
@@ -85,6 +86,20 @@ def test_an_enhanced_file_holds_a_whole_series(tmp_path):
 def test_an_incomplete_series_is_not_measured(tmp_path, lost, tags):
     with pytest.raises(Ungradable, match="incomplete"):
         cine_of([file for file in write_series(tmp_path, IMAGES, **tags) if not file.match(lost)])
+
+
+def test_the_first_two_phases_are_not_taken_for_end_diastole_and_end_systole(tmp_path):
+    files = write_series(tmp_path, IMAGES[[0, 1] * 4, :4])
+    with pytest.raises(Ungradable, match="incomplete"):
+        cine_of([file for file in files if file.match("*-[01].*")])
+
+
+def test_a_zip_of_two_patients_phases_is_no_pair(tmp_path):
+    with zipfile.ZipFile(tmp_path / "scan.zip", "w") as archive:
+        for name, image in zip(("a_ed.nii", "b_es.nii"), IMAGES[:2], strict=True):
+            archive.write(write_nifti(tmp_path / name, image), name)
+    with pytest.raises(Ungradable, match="not one"):
+        cine_of([tmp_path / "scan.zip"])
 
 
 def test_slices_may_lie_along_any_axis_and_in_any_unit(tmp_path):

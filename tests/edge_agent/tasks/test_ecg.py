@@ -71,10 +71,11 @@ def without_a_lead():
         lambda: printout()[:560],
         lambda: cv2.resize(printout(), None, fx=0.4, fy=0.4, interpolation=cv2.INTER_AREA),
         without_a_lead,
+        lambda: printout(flat=LEADS.index("V2")),
         lambda: np.full((1, 3000, 3), 255, np.uint8),
         lambda: np.random.default_rng(0).integers(0, 256, (600, 900, 3), np.uint8),
     ],
-    ids=["two columns", "half gain", "mirrored", "cut", "tiny", "a lead missing", "a line", "noise"],
+    ids=["two columns", "half gain", "mirrored", "cut", "tiny", "a lead missing", "flat", "a line", "noise"],
 )
 def test_another_layout_or_a_damaged_page_is_ungradable(screener, page):
     assert screener.screen(encoded(page())).status == "ungradable"

@@ -1,3 +1,4 @@
+import numpy as np
 import openpyxl
 import pytest
 
@@ -88,6 +89,11 @@ def test_a_table_that_counts_from_zero_is_never_scored(screen):
     assert [result.status for result in results] == ["rejected"] * 2 and "ambiguous" in results[1].reason
 
 
+def test_a_column_that_counts_from_one_is_never_scored(screen):
+    results = screen(HEADER, ILL, changed(ILL, sex="2"), changed(WELL, sex="2"))
+    assert all(result.status == "rejected" and "sex is ambiguous" in result.reason for result in results)
+
+
 def test_a_row_that_does_not_line_up_is_rejected(screen):
     assert [r.status for r in screen(HEADER, ILL.replace(".", ","), ILL[:-4], ILL)] == [
         "rejected",
@@ -102,6 +108,25 @@ def test_missing_values_are_named(screen):
     assert vital.status == "ungradable" and "cp" in vital.reason
 
 
+def test_a_missing_value_is_estimated_from_the_patients_others(screen):
+    well, ill = screen(HEADER, *(changed(row, ca="", thal="") for row in (WELL, ILL)))
+    well, ill = (np.frombuffer(result.features, "<f2") for result in (well, ill))
+    assert well[-1] < 0 < ill[-1]  # a reversible defect, against the average
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "patient"),
+    [("id", "1", None), ("Patient", "Doe", None), ("Patient", "Jane Doe 2", None), ("Patient", "P1", "P1")],
+)
+def test_neither_a_row_number_nor_a_name_is_a_patient_id(screen, heading, cell, patient):
+    (result,) = screen(f"{heading},{HEADER}", f"{cell},{WELL}")
+    assert (result.status, result.patient_id) == ("ok", patient)
+
+
+def test_a_row_and_its_file_that_name_different_patients_name_nobody(screener):
+    assert screener.screen(f"mrn,{HEADER}\nP2,{WELL}".encode(), Subject(patient_id="P1")).patient_id is None
+
+
 def test_a_files_patient_is_not_given_to_each_of_its_rows(screener):
     def patients(*lines):
         scans = screener.scans(["\n".join(lines).encode()])
@@ -111,7 +136,7 @@ def test_a_files_patient_is_not_given_to_each_of_its_rows(screener):
 
 
 def test_a_kept_row_is_the_same_scan(screener):
-    for scan in screener.scans([f"id,{HEADER}\nA,{WELL}\n,{ILL}\n,{ILL}".encode()]):
+    for scan in screener.scans([f"mrn,{HEADER}\nA,{WELL}\n,{ILL}\n,{ILL}".encode()]):
         assert screener.screen(scan.read_bytes()).scan_id == screener.screen(scan).scan_id
 
 
