@@ -68,4 +68,6 @@ class Predictor:
         chances = np.array([yes.mean(axis=0), 1 - yes.mean(axis=0)])
         transform = chances * np.exp((chances - chances**_ALPHA) / (_ALPHA - 1))
         step = ~measured * (transform[0] - transform[1]) / span
-        return cls(features.mean(axis=0), features.std(axis=0) + 1e-6, top, span, step, 1.0 * measured)
+        return cls(
+            features.mean(axis=0), features.std(axis=0) + 1e-6, top, span, step, measured.astype(np.float64)
+        )
