@@ -4,9 +4,8 @@ import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-from filelock import FileLock, Timeout
 from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.home import Hub
@@ -16,6 +15,7 @@ from cloud_trainer.retraining.heads import retrain
 from cloud_trainer.retraining.job import Job, Outcome
 from edge_agent.decision import CLASSES
 from edge_agent.errors import DiascreenError
+from edge_agent.locks import exclusive
 
 log = logging.getLogger(__name__)
 
@@ -80,16 +80,6 @@ def repeat(hours: float, work: Callable[[], Iterator[Outcome]]) -> Iterator[Outc
             log.error("This round failed, and the next will try again: %s", error)
 
 
-@contextmanager
-def alone(hub: Hub, part: str) -> Iterator[None]:
-    lock = FileLock(hub.home / f"retraining-{part}.lock", timeout=1)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise DiascreenError(
-            "Another `cloud-trainer retrain` is at work in this home. Let it finish."
-        ) from error
-    try:
-        yield
-    finally:
-        lock.release()
+def alone(hub: Hub, part: str) -> AbstractContextManager[None]:
+    refusal = "Another `cloud-trainer retrain` is at work in this home. Let it finish."
+    return exclusive(hub.home / f"retraining-{part}.lock", 1, refusal)
