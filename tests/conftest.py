@@ -9,6 +9,8 @@ from edge_agent.bundle.archive import starters
 from edge_agent.scans.photo import read_photo
 from tests.commands import PLAIN, command, needs_cloud, system_program
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as `cloud-trainer` does
+
 ROOT = Path(__file__).parent.parent
 TINY = {"size": 128, "blocks": [1, 1], "weights": "none", "epochs": 0, "cameras": 0, "features": 16}
 

@@ -38,9 +38,8 @@ def evaluate(
         bundle.replace(evaluation=evaluation).write(out)
     folder = folder or Path("evaluation", bundle.id)
     figures = write_report(screened, folder)
-    say(
-        f"{evaluation.scans} scans of {evaluation.patients} patients, {evaluation.refused} refused. See {folder}/."
-    )
+    say(f"{evaluation.scans} scans of {evaluation.patients} patients, {evaluation.refused} refused.")
+    say(f"The report is in {folder}.")
     counts = {"model": bundle.id} | evaluation.model_dump(include={"data", "scans", "patients", "refused"})
     rows = [
         {"per": unit} | counts | each["figures"] | {"intervals": each["intervals"]}

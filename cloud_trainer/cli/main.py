@@ -1,5 +1,6 @@
 """`cloud-trainer`."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -21,6 +22,8 @@ for command in _COMMANDS:
 
 
 def main() -> None:
+    # torch's threads spin as they wait for each other, which all but stops them once a core is busy.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         run(app)
     except ModuleNotFoundError as error:
