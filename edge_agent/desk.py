@@ -24,7 +24,7 @@ from edge_agent.visits import local_time
 
 log = logging.getLogger(__name__)
 
-UNFAMILIAR = 2.0
+UNFAMILIAR = 1.5
 UNCERTAIN = 0.5
 """A routine scan is uncertain when its score reaches this share of the referral threshold."""
 OTHER_MODALITIES = {"CR", "CT", "DX", "MG", "NM", "OCT", "OPT", "PT", "RF", "US", "XA"}

@@ -11,14 +11,15 @@ import skimage.data
 from edge_agent.scans.photo import Pixels
 
 _SIZE = 512
-_BLOOD, _EXUDATE = (110, 20, 15), (250, 220, 110)
-# For each grade: the colour, number and radius of each kind of spot.
+_BLOOD, _EXUDATE = (150, 40, 30), (235, 165, 80)
+# For each grade: the colour, number and radius of each kind of spot. The starter's gate takes a photo
+# with many more, or starker ones, for a drawing.
 _SPOTS = [
     [],
     [(_BLOOD, 5, 2)],
-    [(_BLOOD, 20, 4), (_EXUDATE, 20, 3)],
-    [(_BLOOD, 60, 5), (_EXUDATE, 40, 4)],
-    [(_BLOOD, 60, 5), (_EXUDATE, 40, 4), (_BLOOD, 6, 26)],
+    [(_BLOOD, 14, 4), (_EXUDATE, 12, 3)],
+    [(_BLOOD, 26, 5), (_EXUDATE, 20, 4)],
+    [(_BLOOD, 26, 5), (_EXUDATE, 20, 4), (_BLOOD, 3, 26)],
 ]
 
 

@@ -99,3 +99,11 @@ def test_a_cameras_own_file_scores_like_its_small_copy(starter, data):
     for original in sorted((data / "idrid" / "camera").iterdir()):
         full, small = starter.screen(original), starter.screen(data / "idrid" / "images" / original.name)
         assert full.referable_score == pytest.approx(small.referable_score, abs=0.15)
+
+
+@pytest.mark.parametrize("name", ["chelsea", "coffee", "moon"])
+def test_the_embedding_refuses_what_only_has_a_retinas_shape_and_colours(starter, fundus, name):
+    picture = in_aperture(getattr(skimage.data, name)(), fundus)
+    disguised = png((0.4 * picture + 110) * (1, 0.55, 0.3) * (fundus[..., :1] > 30))
+    starter.task.prepare(disguised)  # the image measures pass it
+    assert "not look like a retina" in starter.screen(disguised).reason
