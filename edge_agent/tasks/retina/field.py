@@ -16,6 +16,7 @@ _SKETCH = 256
 _NO_FIELD = (
     "No retina can be seen: the photo is blank or too dark. Check the lens cap and flash, and retake it."
 )
+_BRIGHT = "This does not look like a retina. Check the file, or lower the flash and retake it."
 
 
 class Preparation(Settings):
@@ -95,7 +96,7 @@ def _outline(photo: Pixels) -> Floats:
     shapes, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     largest = max(shapes, key=cv2.contourArea, default=None)
     if largest is None or cv2.contourArea(largest) < 400:
-        raise Ungradable(_NO_FIELD)
+        raise Ungradable(_BRIGHT if brightest.mean() > 60 else _NO_FIELD)
     hull = (cv2.convexHull(largest)[:, 0] + 0.5) * (width, height) / shape
     return cast(Floats, hull.astype(np.float32))
 

@@ -24,6 +24,10 @@ def in_aperture(picture, fundus):
 
 FAULTS = {
     "black": (lambda eye: 0 * eye, "too dark"),
+    "ruled paper": (
+        lambda eye: 255 - (np.arange(512) % 40 == 0)[:, None] * [0, 90, 90] + 0 * eye,
+        "not look like",
+    ),
     "dark": (lambda eye: 0.1 * eye, "too dark"),
     "overexposed": (lambda eye: 5.0 * eye, "washed out"),
     "blurred": (lambda eye: cv2.GaussianBlur(eye, (0, 0), 6), "blurred"),
