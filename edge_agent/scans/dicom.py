@@ -176,8 +176,9 @@ def _require_whole_pixels(dataset: Dataset, inflated: bytes) -> None:
     if isinstance(stored := dataset.get_item("PixelData"), RawDataElement):
         end = stored.value_tell + stored.length
         tag, kind = inflated[end : end + 4], inflated[end + 4 : end + 6].decode("latin-1")
-        if tag and not (kind in STANDARD_VR and _FOLLOWS_PIXELS.fullmatch(tag)):
-            raise ValueError("the pixels are longer than stated")
+        cut = end > len(inflated) and stored.length != 0xFFFFFFFF  # which means "not stated"
+        if cut or (tag and not (kind in STANDARD_VR and _FOLLOWS_PIXELS.fullmatch(tag))):
+            raise ValueError("the pixels are not as long as stated")
 
 
 class _Rationed(io.BytesIO):

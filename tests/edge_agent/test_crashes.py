@@ -51,7 +51,10 @@ def test_kill_9_while_300_scans_arrive_leaves_one_graded_result_for_each(tmp_pat
                 child.kill()
             agent.stop(signal.SIGKILL)
             eventually(lambda children=children: all(map(has_ended, children)))
+            logged = len(agent.log.read_text())
             agent.start()
+        # The last start may find nothing left to do, and must still be up before it is told to stop.
+        eventually(lambda: "The agent is running." in agent.log.read_text()[logged:], 120)
         agent.reaches(results=300)
         assert agent.stop() == 0
     with closing(Store(agent.home)) as store:
