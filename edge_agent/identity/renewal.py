@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Event
 
 import grpc
+from cryptography import x509
 
 from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
@@ -35,7 +36,10 @@ def renew(identity: Identity, stop: Event | None = None) -> None:
             newest = call.result().certificate
         except grpc.RpcError as error:
             raise explain_failure(error, identity.address) from error
-    if newest != (identity.folder / CERTIFICATE).read_bytes():
+    held = (identity.folder / CERTIFICATE).read_bytes()
+    # The home may have been enrolled anew, with another key, while the hub was answering.
+    new_key, held_key = (x509.load_pem_x509_certificate(pem).public_key() for pem in (newest, held))
+    if newest != held and new_key == held_key:
         write_atomically(identity.folder / CERTIFICATE, newest)
         log.info("Renewed the certificate, until %s.", identity.certificate.not_valid_after_utc.date())
 

@@ -185,3 +185,15 @@ def test_a_damaged_identity_is_not_taken_for_none(hub, tmp_path):
     (hub.enrol(tmp_path, "north").folder / "hub.json").write_text("{}")
     with pytest.raises(DiascreenError, match="damaged"):
         Identity.find(tmp_path)
+
+
+def test_a_late_renewal_does_not_overwrite_a_new_enrolment(hub, tmp_path, monkeypatch):
+    old = hub.enrol(tmp_path / "home", "first")
+    channel = old.channel()
+    monkeypatch.setattr(Identity, "channel", lambda _: channel)  # opened before the identity is replaced
+    shutil.rmtree(old.folder)
+    fresh = hub.enrol(tmp_path / "home", "first").certificate
+
+    renew(old)
+
+    assert Identity(tmp_path / "home").certificate == fresh
