@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from cloud_trainer.cli import demo, evaluate, export, hub, models, releases, retrain
+from cloud_trainer.cli import demo, evaluate, export, hub, models, releases, reproduce, retrain
 from edge_agent.cli.console import new_app, run
 
 app = new_app("Train, tune and release screening models, and run the hub.")
@@ -15,6 +15,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *hub.COMMANDS,
     *releases.COMMANDS,
     retrain.retrain,
+    reproduce.reproduce,
     demo.demo,
 )
 for command in _COMMANDS:
