@@ -1,35 +1,11 @@
 """Information-set convolutional networks (doi:10.1038/s41598-023-31462-6)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from cloud_trainer.networks.backbone import Trunk
-
-
-def exponential_gain(source: Tensor) -> Tensor:
-    """exp(−|x|), with each map scaled to a peak of 1, so that a stronger value is never made the weaker."""
-    strength = source.abs()
-    return torch.exp(-strength / (strength.amax((2, 3), keepdim=True) + 1e-3))
-
-
-class InforLayer(nn.Module):
-    """Eq. 3: each value times its membership, x·G(x). With the sigmoid, that is swish (Eq. 15)."""
-
-    def __init__(self, gain: Callable[[Tensor], Tensor] = torch.sigmoid) -> None:
-        super().__init__()
-        self.gain = gain
-
-    def forward(self, source: Tensor) -> Tensor:
-        return source * self.gain(source)
-
-
-class InforPool(nn.Sequential):
-    """Eq. 8: the normalised effective information of each window, which is its mean information value."""
-
-    def __init__(self, gain: Callable[[Tensor], Tensor] = torch.sigmoid) -> None:
-        super().__init__(InforLayer(gain), nn.AvgPool2d(2))
+from cloud_trainer.networks.infor import InforLayer, InforPool, exponential_gain
 
 
 class ISCNN(Trunk):

@@ -4,7 +4,7 @@ from safetensors.torch import save_file
 
 from cloud_trainer.networks import TRUNKS, DenseNet
 from cloud_trainer.networks.backbone import pool
-from cloud_trainer.networks.iscnn import InforLayer, InforPool, exponential_gain
+from cloud_trainer.networks.infor import InforLayer, InforPool
 from cloud_trainer.networks.weights import load_weights, published_weights
 from edge_agent.errors import DiascreenError
 
@@ -35,13 +35,6 @@ def test_a_file_that_is_not_safetensors_is_refused(tmp_path):
     (tmp_path / "w.safetensors").write_bytes(b"\x80\x04 a pickle")
     with pytest.raises(DiascreenError, match="cannot be read"):
         published_weights(str(tmp_path / "w.safetensors"))
-
-
-def test_infor_layers_match_values_worked_by_hand():
-    source = torch.tensor([[[[0.0, 1], [-1, 2]]]])
-    assert InforPool()(source).item() == pytest.approx((0.73106 - 0.26894 + 1.76159) / 4, abs=1e-5)
-    got = InforLayer(exponential_gain)(source).flatten().tolist()
-    assert got == pytest.approx([0, 0.6065, -0.6065, 0.7358], abs=1e-3)
 
 
 @pytest.mark.parametrize(
