@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from cloud_trainer.demo.synthetic import paint, paint_clinic
 from edge_agent.bundle.archive import starters
@@ -15,6 +16,29 @@ ROOT = Path(__file__).parent.parent
 TINY = {"size": 128, "blocks": [1, 1], "weights": "none", "epochs": 0, "cameras": 0, "features": 16}
 
 
+def pytest_configure(config):
+    if config.getoption("numprocesses"):  # the workers inherit this, and each has one core
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory, worker_id):
+    """`once(name, fill)` is a folder that `fill` filled, once for all workers. No test may change it."""
+    base = tmp_path_factory.getbasetemp()
+
+    def filled(name, fill):
+        folder = (base if worker_id == "master" else base.parent) / name
+        with FileLock(folder.with_suffix(".lock"), timeout=600):
+            if not (done := folder.with_suffix(".done")).exists():
+                shutil.rmtree(folder, ignore_errors=True)  # what a worker that failed has left
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return filled
+
+
 @pytest.fixture(scope="session")
 def data():
     """The real, public photos."""
@@ -25,9 +49,9 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def clinic(tmp_path_factory):
+def clinic(once):
     """The labels table of 40 synthetic patients."""
-    return paint_clinic(tmp_path_factory.mktemp("clinic"), 40)
+    return once("clinic", lambda folder: paint_clinic(folder, 40)) / "labels.csv"
 
 
 @pytest.fixture(scope="session")
@@ -39,19 +63,23 @@ def tiny_recipe():
 
 
 @pytest.fixture(scope="session")
-def bundle_file(request, tmp_path_factory):
+def bundle_file(request, once):
     """A tiny bundle, really trained and evaluated. The plain install cannot train, and takes the starter."""
-    file = tmp_path_factory.mktemp("model") / "tiny.bundle"
-    if PLAIN:
-        return shutil.copyfile(starters()["retina"], file)
 
-    from cloud_trainer.data.labels import read_labels
-    from cloud_trainer.training.train import train
-    from edge_agent.decision import RETINOPATHY
+    def make(folder):
+        file = folder / "tiny.bundle"
+        if PLAIN:
+            shutil.copyfile(starters()["retina"], file)
+            return
 
-    clinic, recipe = map(request.getfixturevalue, ("clinic", "tiny_recipe"))
-    train(read_labels([clinic], RETINOPATHY), recipe, file.with_suffix(".checkpoint")).bundle.write(file)
-    return file
+        from cloud_trainer.data.labels import read_labels
+        from cloud_trainer.training.train import train
+        from edge_agent.decision import RETINOPATHY
+
+        clinic, recipe = map(request.getfixturevalue, ("clinic", "tiny_recipe"))
+        train(read_labels([clinic], RETINOPATHY), recipe, folder / "checkpoint").bundle.write(file)
+
+    return once("model", make) / "tiny.bundle"
 
 
 @pytest.fixture(scope="session")
@@ -64,11 +92,15 @@ def photo_files(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def mri(tmp_path_factory):
+def mri(once):
     """A folder of labelled phantoms, and in it `mri.bundle`, which was trained on them."""
+    return once("mri", _train_on_phantoms)
+
+
+def _train_on_phantoms(folder):
     from tests import hearts
 
-    folder, lines = tmp_path_factory.mktemp("mri"), ["patient,label,ed,es,ed_mask,es_mask"]
+    lines = ["patient,label,ed,es,ed_mask,es_mask"]
     for number, label in enumerate([*hearts.HEARTS] * 4):
         images, masks = hearts.phantom(label, number)
         files = hearts.write_pair(folder, number, images) + hearts.write_pair(folder, f"mask{number}", masks)
@@ -79,7 +111,6 @@ def mri(tmp_path_factory):
     )
     flags = ["--task", "cardiac-mri", "--recipe", folder / "recipe.toml", "--out", folder / "mri.bundle"]
     command("cloud-trainer", "train", folder / "labels.csv", *flags)
-    return folder
 
 
 @pytest.fixture
