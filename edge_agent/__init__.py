@@ -1,5 +1,6 @@
 """All that runs in a clinic: screening, the device's daemon and the hospital gateway."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from edge_agent.errors import DiascreenError
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from edge_agent.screener import Screener
 
 __all__ = ["DiascreenError", "Result", "Screener", "Subject"]
+
+# ONNX Runtime reports to its maker unless this is set when it is imported. Its own switch comes too late.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def __getattr__(name: str) -> Any:

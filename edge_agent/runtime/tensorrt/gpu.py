@@ -1,5 +1,6 @@
 """Running an engine."""
 
+import logging
 import threading
 import time
 import weakref
@@ -14,7 +15,19 @@ from edge_agent.runtime.graph import Floats
 
 RUN_SECONDS = 10
 
-_LOGGER = trt.Logger(trt.Logger.ERROR)  # TensorRT keeps the first one for the life of the process
+
+class _Log(trt.ILogger):  # type: ignore[misc]
+    """TensorRT's own logger prints to stdout, among the results."""
+
+    def __init__(self) -> None:
+        trt.ILogger.__init__(self)
+
+    def log(self, severity: Any, message: str) -> None:
+        if int(severity) <= int(trt.ILogger.ERROR):
+            logging.getLogger(__name__).error("TensorRT: %s", message)
+
+
+_LOGGER = _Log()  # TensorRT keeps the first one for the life of the process
 
 
 def describe() -> str:

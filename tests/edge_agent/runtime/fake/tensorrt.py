@@ -24,9 +24,11 @@ def _fault(name):
     return os.environ.get("FAKE_FAULT") == name
 
 
-class Logger:
+class ILogger:
     ERROR = 1
 
+
+class Logger(ILogger):
     def __init__(self, min_severity):
         pass
 
