@@ -1,19 +1,26 @@
-"""What a retina bundle's figures do not show: where its heatmaps fall, and what must not change its answer.
+"""What a retina bundle's figures do not show.
 
 python -m benchmarks.retina heatmaps BUNDLE LESIONS.csv
 python -m benchmarks.retina steadiness BUNDLE LABELS.csv
+python -m benchmarks.retina precision BUNDLE LABELS.csv
+python -m benchmarks.retina quality BUNDLE DEEPDRID.csv
 """
 
+import csv
 from pathlib import Path
 
 import cv2
 import numpy as np
 import typer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from cloud_trainer.data.labels import read_labels
 from cloud_trainer.data.lesions import lesion_files, read_lesions
-from cloud_trainer.training.evaluate import fair_test
+from cloud_trainer.training.evaluate import Screened, fair_test
+from cloud_trainer.training.quantise import cost_of
 from edge_agent import Screener
+from edge_agent.bundle import Bundle
 from edge_agent.decision import RETINOPATHY
 
 app = typer.Typer()
@@ -70,6 +77,35 @@ def steadiness(bundle: str, labels: list[Path]):
             [abs(a.referable_score - b.referable_score) for a, b in pairs if a.features and b.features]
         )
         print(f"{name}: {same} of {len(pairs)} the same; the score moves {moved:.3f} on average")
+
+
+@app.command()
+def precision(bundle: str, labels: list[Path]):
+    """What INT8 loses beside FP32, on each table's test patients."""
+    opened = Bundle.open(bundle)
+    for table in labels:
+        examples = fair_test(opened, read_labels([table], RETINOPATHY))
+        fast, exact = (Screened.by(opened, examples, runtime) for runtime in ("onnx", "onnx-fp32"))
+        lost = ", ".join(f"{name} {cost:.4f}" for name, cost in cost_of(fast.answers, exact.answers).items())
+        print(f"{table}, {len(examples)} photos: {fast.screener.model.runtime} loses {lost}")
+
+
+@app.command()
+def quality(bundle: str, table: Path):
+    """Whether the features can tell DeepDRiD's "poor" photos, and what refusing those would do."""
+    with table.open() as file:
+        marked = {Path(row["file"]).name: row["quality"] == "poor" for row in csv.DictReader(file)}
+    screened = Screened.by(Bundle.open(bundle), read_labels([table], RETINOPATHY))
+    answers, features = screened.answers, screened.samples.features
+    graded = [example for example, ok in zip(screened.examples, answers.graded, strict=True) if ok]
+    poor, test = np.array([(marked[example.file.name], example.split == "test") for example in graded]).T
+    doubt = LogisticRegression(C=0.01).fit(features[~test], poor[~test]).decision_function(features[test])
+    wrong = (answers.referred != answers.referable)[answers.graded][test]
+    worst = doubt > np.quantile(doubt, 0.9)
+    print(
+        f"AUC for poor: {roc_auc_score(poor[test], doubt):.3f}. Wrong referrals: {wrong[worst].sum()} of the "
+        f"{worst.sum()} poorest, and {wrong[~worst].sum()} of the other {(~worst).sum()}"
+    )
 
 
 if __name__ == "__main__":

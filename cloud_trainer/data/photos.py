@@ -37,6 +37,8 @@ class Lesson:
     """The lowest and the highest grade that it may have."""
     lesions: Pixels | None
     """A bit for each kind of lesion at each pixel, where that is known."""
+    clean: Floats | None = None
+    """The same view without the simulated camera, for a teacher."""
 
 
 class Photos:
@@ -91,7 +93,7 @@ class Photos:
             return self.lesson(index, camera, pasting=False).tensor
         return normalise(*self._field(index), self._preparation)
 
-    def lesson(self, index: int, rng: Generator, pasting: bool = True) -> Lesson:
+    def lesson(self, index: int, rng: Generator, pasting: bool = True, taught: bool = False) -> Lesson:
         example = self.examples[index]
         pixels, mask = self._field(index)
         grades = (example.label, example.label)
@@ -103,6 +105,8 @@ class Photos:
             if (pasted_bits > 1).mean() > _LEAST_PASTED:
                 pixels, bits, grades = pasted, pasted_bits, (2, 3)
         pixels, layers = reframe(pixels, np.dstack([mask, bits]), rng)
-        tensor = normalise(rephotograph(pixels, rng), np.ascontiguousarray(layers[..., 0]), self._preparation)
+        mask = np.ascontiguousarray(layers[..., 0])
+        tensor = normalise(rephotograph(pixels, rng), mask, self._preparation)
+        clean = normalise(pixels, mask, self._preparation) if taught else None
         known = bool(self._lesions) and (outlined is not None or example.label == 0)
-        return Lesson(tensor, grades, layers[..., 1] if known else None)
+        return Lesson(tensor, grades, layers[..., 1] if known else None, clean)

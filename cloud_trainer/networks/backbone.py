@@ -5,7 +5,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-_PEAKS = 8
+PEAKS = 8
 
 
 class Trunk(nn.Sequential):
@@ -20,7 +20,7 @@ def shares(cells: Tensor) -> Tensor:
     A few small lesions vanish in a mean over the whole retina; the peaks keep them.
     """
     flat = cells.flatten(2)
-    count = min(_PEAKS, flat.shape[2])
+    count = min(PEAKS, flat.shape[2])
     strongest, places = flat.topk(count)
     both = torch.cat(
         [flat / flat.shape[2], torch.zeros_like(flat).scatter(2, places, strongest / count)], dim=1

@@ -1,7 +1,8 @@
 """DenseNet-BC (Huang et al. 2017), of any depth. Its layers are named so that DenseNet-121's weights fit."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from cloud_trainer.networks.backbone import Trunk
 
 _GROWTH = 32
 _STEM = 64
+_AVERAGE = partial(nn.AvgPool2d, 2)
 
 
 class DenseLayer(nn.Module):
@@ -28,11 +30,11 @@ class DenseLayer(nn.Module):
 
 
 class DenseNet(Trunk):
-    """`blocks` of (6, 12, 24, 16) are DenseNet-121; ending sooner keeps its first layers as they are."""
+    """`blocks` of (6, 12, 24, 16) are DenseNet-121; a shorter block keeps its first layers as they are."""
 
     pretrained = "timm/densenet121.ra_in1k"
 
-    def __init__(self, blocks: Sequence[int]) -> None:
+    def __init__(self, blocks: Sequence[int], pool: Callable[[], nn.Module] = _AVERAGE) -> None:
         super().__init__()
         self.conv0 = nn.Conv2d(3, _STEM, 7, stride=2, padding=3, bias=False)
         self.norm0 = nn.BatchNorm2d(_STEM)
@@ -46,7 +48,7 @@ class DenseNet(Trunk):
             after = OrderedDict(norm=nn.BatchNorm2d(channels), relu=nn.ReLU(inplace=True))
             if number < len(blocks):
                 # Pooling commutes with a 1×1 convolution, and pooling first quarters its cost.
-                after.update(pool=nn.AvgPool2d(2), conv=nn.Conv2d(channels, channels // 2, 1, bias=False))
-                channels //= 2
+                after.update(pool=pool(), conv=nn.Conv2d(channels, _STEM << number, 1, bias=False))
+                channels = _STEM << number
             self.add_module(f"transition{number}", nn.Sequential(after))
         self.channels = channels

@@ -1,5 +1,6 @@
 """A trunk's starting weights: from Hugging Face, a safetensors file or a bundle. Never from a pickle."""
 
+from collections import Counter
 from pathlib import Path
 
 import onnx
@@ -43,17 +44,22 @@ def _download(model: str) -> Path:
 
 
 def load_weights(trunk: nn.Module, weights: dict[str, Tensor]) -> None:
-    """Fill the trunk. One that ends sooner than the saved one takes the leading channels of its last norm."""
-    last_norm = f"{list(dict(trunk.named_children()))[-1]}.norm."
+    """Fill the trunk. After a block that is shorter than the saved one, it takes the leading channels."""
     for name, tensor in trunk.state_dict().items():
         if name.endswith("num_batches_tracked"):
             continue
         saved = weights.get(name)
-        if saved is not None and name.startswith(last_norm):
-            saved = saved[: len(tensor)]
+        if saved is not None and name.startswith("transition"):
+            saved = saved[tuple(map(slice, tensor.shape))]
         if saved is None or saved.shape != tensor.shape:
             raise DiascreenError(
-                f"The starting weights do not fit this backbone at {name}. Use their backbone and blocks "
-                "(only the last block may be shorter), or --weights none."
+                f"The starting weights do not fit this backbone at {name}. Use their backbone, with "
+                "blocks no longer than theirs, or --weights none."
             )
         tensor.copy_(saved)
+
+
+def blocks_of(weights: dict[str, Tensor]) -> list[int]:
+    """The layers in each block of a saved DenseNet."""
+    layers = Counter(name.split(".")[0] for name in weights if name.endswith(".conv2.weight"))
+    return [layers[block] for block in sorted(layers) if block.startswith("denseblock")]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import starmap
 
 import numpy as np
 import torch
 from sklearn.decomposition import PCA
+from torch import Tensor
 
 from cloud_trainer.data.photos import Photos
 from cloud_trainer.heads import Samples
@@ -17,6 +17,8 @@ from cloud_trainer.training.descent import best_device
 from cloud_trainer.training.recipe import Recipe
 from edge_agent.decision import Classes
 from edge_agent.runtime.onnx import Floats
+
+_EXTREMES = 24
 
 
 @torch.no_grad()
@@ -29,16 +31,27 @@ def pooled(trunk: Trunk, inputs: Iterable[Floats], count: int) -> Array:
 
 def pooled_samples(trunk: Trunk, photos: Photos, classes: Classes, cameras: int, recipe: Recipe) -> Samples:
     """Each photo's pooled channels, once as it is and once through each of `cameras` simulated cameras."""
-
-    def view(index: int, camera: int) -> Floats:
-        rng = np.random.default_rng([recipe.seed, recipe.epochs + camera, index]) if camera else None
-        return photos.view(index, rng)
-
     views = [(index, camera) for index in range(len(photos)) for camera in range(1 + cameras)]
-    rows = pooled(trunk, starmap(view, views), len(views))
+    rows = pooled(trunk, (_view(photos, *view, recipe) for view in views), len(views))
     examples = [photos.examples[index] for index, _ in views]
     labels, patients = np.array([e.label for e in examples]), np.array([e.patient for e in examples])
     return Samples(classes, rows, labels, patients, np.ones(len(rows)))
+
+
+def extremes(photos: Photos, samples: Samples, recipe: Recipe) -> Tensor:
+    """A few of the views behind `pooled_samples` that together drive each channel about as far as all do."""
+    views = len(samples.labels) // len(photos)
+    shares = samples.features / (samples.features.max(axis=0) + 1e-9)
+    reached, chosen = np.zeros(shares.shape[1]), []
+    for _ in range(_EXTREMES):
+        chosen.append(int(np.maximum(shares, reached).sum(axis=1).argmax()))
+        reached = np.maximum(reached, shares[chosen[-1]])
+    return torch.from_numpy(np.array([_view(photos, *divmod(row, views), recipe) for row in chosen]))
+
+
+def _view(photos: Photos, index: int, camera: int, recipe: Recipe) -> Floats:
+    rng = np.random.default_rng([recipe.seed, recipe.epochs + camera, index]) if camera else None
+    return photos.view(index, rng)
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,8 @@ class Screened:
     results: Sequence[Result]
 
     @classmethod
-    def by(cls, bundle: Bundle, examples: Sequence[Example]) -> "Screened":
-        screener = Screener(bundle, "onnx")
+    def by(cls, bundle: Bundle, examples: Sequence[Example], runtime: str = "onnx") -> "Screened":
+        screener = Screener(bundle, runtime)
         results = list(track(screener.screen_all(e.file for e in examples), "Screening", len(examples)))
         require_none([f"{r.file}: {r.reason}" for r in results if r.status == "rejected"])
         graded = [example for example, result in zip(examples, results, strict=True) if result.features]

@@ -34,7 +34,7 @@ class NetworkRecipe(HeadRecipe):
 
     @property
     def layers(self) -> list[int]:
-        return self.blocks or ([6, 12, 12] if self.backbone == "densenet" else [1, 1, 2, 2])
+        return self.blocks or ([6, 12, 12] if self.backbone.startswith("densenet") else [1, 1, 2, 2])
 
 
 class Recipe(NetworkRecipe, Preparation):
@@ -43,6 +43,7 @@ class Recipe(NetworkRecipe, Preparation):
     task: str = "retina"
     features: int = Field(default=128, ge=2, le=MAX_FEATURES)
     cameras: int = Field(default=1, ge=0, le=16)
+    distil: bool = False
 
     @property
     def preparation(self) -> Preparation:

@@ -4,9 +4,9 @@ import torch
 from torch import nn
 
 from cloud_trainer.data.splits import seen_by
-from cloud_trainer.networks import TRUNKS, Trunk
-from cloud_trainer.networks.weights import bundle_weights, load_weights, published_weights
-from cloud_trainer.training.recipe import NetworkRecipe
+from cloud_trainer.networks import TRUNKS, DenseNet, Trunk
+from cloud_trainer.networks.weights import blocks_of, bundle_weights, load_weights, published_weights
+from cloud_trainer.training.recipe import NetworkRecipe, Recipe
 from edge_agent.bundle import Bundle
 from edge_agent.errors import DiascreenError
 from edge_agent.tasks import TASKS
@@ -17,7 +17,28 @@ def starting_trunk(recipe: NetworkRecipe) -> tuple[Trunk, set[bytes]]:
         raise DiascreenError(f"There is no backbone {recipe.backbone!r}. Choose from: {', '.join(TRUNKS)}.")
     torch.manual_seed(recipe.seed)
     trunk = TRUNKS[recipe.backbone](recipe.layers)
-    return trunk, fill(trunk, recipe.weights or trunk.pretrained)
+    source = recipe.weights or trunk.pretrained
+    if isinstance(trunk, DenseNet) and source != "none":
+        # A trained stem finds edges well enough, and its maps are the largest and the slowest to train.
+        trunk.conv0.requires_grad_(False)
+        trunk.norm0.requires_grad_(False)
+    return trunk, fill(trunk, source)
+
+
+def teaching_trunk(recipe: Recipe, pupil: Trunk) -> Trunk:
+    """The whole DenseNet of the bundle that the `pupil` starts from."""
+    if (
+        parent := parent_bundle(recipe.weights)
+    ) and parent.manifest.preparation == recipe.preparation.model_dump():
+        weights = bundle_weights(parent)
+        blocks = blocks_of(weights)
+        if len(blocks) == len(recipe.layers) and (teacher := DenseNet(blocks)).channels == pupil.channels:
+            load_weights(teacher, weights)
+            return teacher
+    raise DiascreenError(
+        "To distil, give as --weights a DenseNet's bundle with the recipe's size and surround, "
+        "as many blocks, and the same last block."
+    )
 
 
 def fill(network: nn.Module, source: str | None) -> set[bytes]:

@@ -14,6 +14,7 @@ from cloud_trainer.heads.crossfit import outputs_out_of_fold, tune_on_outputs
 from cloud_trainer.heads.head import to_probabilities
 from cloud_trainer.heads.tuning import decision_for, tune
 from cloud_trainer.training.export import export
+from cloud_trainer.training.quantise import with_integers
 from cloud_trainer.training.recipe import HeadRecipe, NetworkRecipe
 from cloud_trainer.training.start import parent_bundle
 from cloud_trainer.training.tasks import TRAINERS
@@ -74,6 +75,9 @@ def train(
     bundle = export(learnt.backbone, head, manifest, learnt.inputs)
     fitted = marks(split.fit) | seen_by(parent, FITTED) | (set(learnt.seen) - seen_by(parent))
     bundle = bundle.replace(seen_part({*learnt.seen, *fitted}) | seen_part(fitted, FITTED))
+
+    if learnt.integers:
+        bundle = with_integers(bundle, learnt.integers, split.tuning)
 
     log.info("Tuning the head with EB-OLM, then testing")
     head = head_of(bundle, classes)

@@ -1,10 +1,7 @@
 """A bundle: one zip file that holds a manifest and the parts that it lists."""
 
 import hashlib
-import io
 import json
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,11 +13,15 @@ from edge_agent.config import explain
 from edge_agent.decision import CLASSES
 from edge_agent.errors import BundleError
 from edge_agent.files import write_atomically
+from edge_agent.zips import pack, unpack
 
 MANIFEST = "manifest.json"
 BACKBONE = "backbone.onnx"
 HEAD = "head.onnx"
 SELF_TEST = "self-test.npz"
+BACKBONE_INT8 = "backbone.int8.onnx"
+SELF_TEST_INT8 = "self-test.int8.bin"
+"""The INT8 backbone's features for the self-test's input, as float32."""
 
 MAX_BUNDLE_BYTES = 512 * 2**20
 STARTERS = Path(__file__).parent / "starters"
@@ -67,12 +68,12 @@ class Bundle:
             raise BundleError(how_to_train(str(source)))
         if not path.is_file():
             raise BundleError(f"{source} is neither a bundle file nor a starter ({', '.join(starters())}).")
+        too_large = BundleError(f"{path} is over the limit of {MAX_BUNDLE_BYTES >> 20} MB.")
+        if path.stat().st_size > MAX_BUNDLE_BYTES + 2**20:
+            raise too_large
         try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(part.file_size for part in archive.infolist()) > MAX_BUNDLE_BYTES:
-                    raise BundleError(f"{path} unpacks to over {MAX_BUNDLE_BYTES >> 20} MB, the limit.")
-                return cls({name: archive.read(name) for name in archive.namelist()})
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
+            return cls(dict(unpack(path.read_bytes(), MAX_BUNDLE_BYTES, too_large)))
+        except (ValueError, OSError) as error:
             raise BundleError(f"{path} is not a whole bundle ({error}). Copy or export it again.") from error
 
     def replace(self, parts: Mapping[str, bytes] = {}, **settings: Any) -> "Bundle":
@@ -80,11 +81,7 @@ class Bundle:
         return self.build(self.manifest.model_copy(update=settings), {**self.parts, **parts})
 
     def write(self, path: Path) -> None:
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for name, content in self.parts.items():
-                archive.writestr(zipfile.ZipInfo(name), content)  # no date, so equal bundles are equal files
-        write_atomically(path, buffer.getvalue())
+        write_atomically(path, pack(self.parts))
 
     @property
     def id(self) -> str:

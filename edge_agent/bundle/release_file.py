@@ -1,8 +1,6 @@
 """A site's releases in one zip file, for a device with no link. Only the signatures in it are trusted."""
 
-import io
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,17 +12,14 @@ from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
 from edge_agent.wire.limits import CHUNK_BYTES, MAX_BATCH_BYTES
 from edge_agent.wire.v1.releases_pb2 import CurrentReleases
+from edge_agent.zips import pack
 
 _STATEMENTS = "releases.v1"
 
 
 def write_releases(path: Path, current: CurrentReleases, parts: Mapping[str, bytes]) -> None:
     """`parts` is by digest."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in {_STATEMENTS: current.SerializeToString(), **parts}.items():
-            archive.writestr(zipfile.ZipInfo(name), content)
-    write_atomically(path, buffer.getvalue())
+    write_atomically(path, pack({_STATEMENTS: current.SerializeToString(), **parts}))
 
 
 class ReleaseFile:
@@ -42,13 +37,15 @@ class ReleaseFile:
     def _member(self, name: str) -> Iterator[IO[bytes]]:
         try:
             with zipfile.ZipFile(self._path) as archive, archive.open(name) as member:
+                if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+                    raise ValueError("it would be inflated without bound")
                 yield member
         except (
             zipfile.BadZipFile,
-            zlib.error,
             DecodeError,
             KeyError,
             EOFError,
+            OSError,
             RuntimeError,
             ValueError,
         ) as error:

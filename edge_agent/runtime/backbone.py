@@ -10,22 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_agent.bundle import BACKBONE, Bundle
 from edge_agent.errors import DiascreenError
+from edge_agent.runtime.cpu import Cpu
 from edge_agent.runtime.graph import Floats, Graph
-from edge_agent.runtime.onnx import OnnxGraph
 
 log = logging.getLogger(__name__)
 
-RUNTIMES = ("auto", "onnx", "tensorrt")
+RUNTIMES = ("auto", "onnx", "onnx-fp32", "tensorrt")
 
 _EXIT_SECONDS = 10
 
 
-def open_backbone(graph: bytes, runtime: str, cache: Path | None, prove: Callable[[Graph], None]) -> Graph:
+def open_backbone(bundle: Bundle, runtime: str, cache: Path | None, prove: Callable[[Graph], None]) -> Graph:
     """The backbone, on a runtime that has passed `prove`, which raises `BundleError` if it does not."""
-    cpu = OnnxGraph(graph)
-    prove(cpu)
-    if runtime == "onnx" or (runtime == "auto" and not find_spec("tensorrt")):
+    cpu, graph = Cpu(bundle, prove, integers=runtime != "onnx-fp32"), bundle.parts[BACKBONE]
+    if runtime.startswith("onnx") or (runtime == "auto" and not find_spec("tensorrt")):
         return cpu
     from edge_agent.runtime.tensorrt.engines import Engines
 

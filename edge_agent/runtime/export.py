@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from edge_agent.bundle import BACKBONE, HEAD, MANIFEST, Bundle
+from edge_agent.bundle import BACKBONE, BACKBONE_INT8, HEAD, MANIFEST, Bundle
 from edge_agent.runtime.model import Model, prove, self_test_of
 from edge_agent.runtime.tensorrt.engines import PRECISIONS, Engines
 
 
 def onnx_files(bundle: Bundle) -> Iterator[tuple[str, bytes]]:
-    Model(bundle, "onnx")  # nothing leaves that fails the self-test
-    yield from ((name, bundle.parts[name]) for name in (BACKBONE, HEAD, MANIFEST) if name in bundle.parts)
+    Model(bundle, "onnx-fp32")  # nothing leaves that fails the self-test
+    names = (BACKBONE, BACKBONE_INT8, HEAD, MANIFEST)
+    yield from ((name, bundle.parts[name]) for name in names if name in bundle.parts)
 
 
 def tensorrt_files(bundle: Bundle) -> Iterator[tuple[str, bytes]]:

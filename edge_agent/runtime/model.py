@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_agent.bundle import BACKBONE, HEAD, SELF_TEST, Bundle
+from edge_agent.bundle import HEAD, SELF_TEST, SELF_TEST_INT8, Bundle
 from edge_agent.errors import BundleError, DiascreenError
 from edge_agent.runtime.backbone import RUNTIMES, open_backbone
 from edge_agent.runtime.graph import Floats, Graph
 from edge_agent.runtime.onnx import OnnxGraph
 
 TOLERANCE = 1e-3
-FP16_TOLERANCE = 2e-2
-"""docs/runtimes.md has the measurements behind it."""
+ROUNDED_TOLERANCE = 2e-2
+"""docs/runtimes.md has the measurements behind them."""
 
 
 class Model:
@@ -29,7 +29,7 @@ class Model:
             require_agreement("head fails its self-test", probabilities, test["probabilities"])
             self._backbone: Graph = self._head  # with no backbone, the head's runtime is the model's
             if test["tile"].size:
-                self._backbone = open_backbone(bundle.parts[BACKBONE], runtime, cache, partial(prove, test))
+                self._backbone = open_backbone(bundle, runtime, cache, partial(prove, test))
         except DiascreenError:
             raise
         except Exception as error:  # whatever stops the self-test, the model must not serve
@@ -61,14 +61,16 @@ class Model:
 
 
 def self_test_of(bundle: Bundle) -> dict[str, Floats]:
-    return dict(np.load(io.BytesIO(bundle.parts[SELF_TEST]), allow_pickle=False))
+    test = dict(np.load(io.BytesIO(bundle.parts[SELF_TEST]), allow_pickle=False))
+    return test | {"int8": np.frombuffer(bundle.parts.get(SELF_TEST_INT8, b""), "<f4")[None]}
 
 
 def prove(test: dict[str, Floats], backbone: Graph) -> None:
     """Raises `BundleError` unless the backbone passes the self-test."""
     features = backbone.run(tiled(test["tile"], backbone.input_shape), "features")
-    tolerance = FP16_TOLERANCE if backbone.name.endswith("fp16") else TOLERANCE
-    require_agreement("backbone fails its self-test", features, test["features"], tolerance)
+    expected = test["int8" if backbone.name.endswith("int8") else "features"]
+    tolerance = TOLERANCE if backbone.name.endswith("fp32") else ROUNDED_TOLERANCE
+    require_agreement("backbone fails its self-test", features, expected, tolerance)
 
 
 def as_sent(features: Floats) -> Floats:

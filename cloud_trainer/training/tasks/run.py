@@ -56,6 +56,8 @@ class Learnt:
     check: dict[str, Any] = field(default_factory=dict)
     backbone: nn.Module | None = None
     """It gives `features` and `feature_map`."""
+    integers: bytes | None = None
+    """The same backbone as an INT8 graph."""
     inputs: Sequence[Floats] = ()
     """A few of the backbone's, on which its export must agree with it."""
     seen: Collection[bytes] = ()

@@ -17,7 +17,7 @@ from cloud_trainer.networks import TRUNKS, Backbone, DenseNet
 from cloud_trainer.networks.weights import bundle_weights
 from cloud_trainer.training.checkpoint import Checkpoint
 from cloud_trainer.training.export import export
-from cloud_trainer.training.finetune import finetune
+from cloud_trainer.training.finetune import Learner, finetune
 from cloud_trainer.training.train import train
 from cloud_trainer.training.tune import tune_bundle
 from edge_agent import Screener
@@ -81,6 +81,29 @@ def test_photos_that_a_device_would_refuse_stop_training_before_it_starts(exampl
     assert not (tmp_path / "checkpoint").exists()
 
 
+def test_a_pupil_comes_to_answer_as_its_teacher_does(examples, tiny_recipe, tmp_path):
+    recipe = tiny_recipe.model_copy(update={"epochs": 6, "size": 64, "learning_rate": 0.003})
+    photos = Photos(examples[:32], recipe.preparation)
+    images = torch.from_numpy(np.array([photos.view(index) for index in range(8)]))
+    torch.manual_seed(0)
+    teacher, gaps = DenseNet([2, 1]), []
+    before = {name: tensor.clone() for name, tensor in teacher.state_dict().items()}
+    for taught_by in (teacher, None):
+        torch.manual_seed(1)
+        pupil = DenseNet([1, 1])
+        finetune(Learner(pupil, 5, taught_by), photos, recipe, Checkpoint(tmp_path / str(len(gaps)), ""))
+        gaps.append((pupil.eval()(images) - teacher(images)).square().mean())
+    assert gaps[0] < 0.6 * gaps[1]
+    torch.testing.assert_close(teacher.state_dict(), before)
+
+
+@pytest.mark.parametrize("unlike", [{"weights": "none"}, {"size": 96}, {"blocks": [1]}])
+def test_a_teacher_that_does_not_fit_is_refused(examples, tiny_recipe, bundle_file, tmp_path, unlike):
+    recipe = tiny_recipe.model_copy(update={"distil": True, "weights": str(bundle_file)} | unlike)
+    with pytest.raises(DiascreenError, match="To distil"):
+        train(examples, recipe, tmp_path / "checkpoint")
+
+
 def test_a_resumed_run_is_the_same_run(examples, tiny_recipe, tmp_path):
     recipe = tiny_recipe.model_copy(update={"epochs": 2, "size": 64})
     cv2.imwrite(tmp_path / "mask.png", cv2.circle(np.zeros((512, 512), np.uint8), (200, 200), 30, 2, -1))
@@ -95,7 +118,7 @@ def test_a_resumed_run_is_the_same_run(examples, tiny_recipe, tmp_path):
         torch.manual_seed(0)
         trunk = DenseNet([1])
         before = trunk.conv0.weight.detach().clone()
-        finetune(trunk, photos, 5, recipe, checkpoint)
+        finetune(Learner(trunk, 5), photos, recipe, checkpoint)
         assert not torch.equal(trunk.conv0.weight.cpu(), before)
         return trunk.state_dict()
 

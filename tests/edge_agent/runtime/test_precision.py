@@ -10,7 +10,7 @@ import torch
 
 from cloud_trainer.networks import TRUNKS, Backbone
 from cloud_trainer.training.export import _to_onnx
-from edge_agent.runtime.model import FP16_TOLERANCE, TOLERANCE, require_agreement
+from edge_agent.runtime.model import ROUNDED_TOLERANCE, TOLERANCE, require_agreement
 from edge_agent.runtime.onnx import OnnxGraph
 from edge_agent.runtime.tensorrt.precision import derive
 
@@ -52,7 +52,7 @@ def test_tensorrt_supports_every_operator_as_it_is_used(graph, precision):
     assert [(opset.domain, 9 <= opset.version <= 20) for opset in model.opset_import] == [("", True)]
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", FP16_TOLERANCE), ("fp32", TOLERANCE)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", ROUNDED_TOLERANCE), ("fp32", TOLERANCE)])
 def test_a_derived_graph_gives_the_same_features(graph, precision, tolerance):
     got, expected = (OnnxGraph(each).run(IMAGE, "features") for each in (derive(graph, precision), graph))
     require_agreement("derived graph differs", got, expected, tolerance)
