@@ -1,24 +1,34 @@
 # One hub with PostgreSQL and Mosquitto, on one machine. docs/scale.md gives the steps.
+x-trainer: &trainer
+  image: diascreen-hub:0.1.0
+  user: ${KEY_OWNER:?the UID:GID that owns home/keys}
+  restart: unless-stopped
+  environment:
+    PGPASSWORD: ${PGPASSWORD:?a password for the database}
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_ENDPOINT_URL:
+  volumes:
+    - ./home:/hub
+    - ./config.toml:/hub/config.toml:ro
+
 services:
   hub:
-    image: diascreen-hub:0.1.0
+    <<: *trainer
     build:
       context: ../..
       dockerfile: deploy/hub/Dockerfile
-    user: ${KEY_OWNER:?the UID:GID that owns home/keys}
-    restart: unless-stopped
-    environment:
-      PGPASSWORD: ${PGPASSWORD:?a password for the database}
-      AWS_ACCESS_KEY_ID:
-      AWS_SECRET_ACCESS_KEY:
-      AWS_ENDPOINT_URL:
     ports: ["7443:7443", "127.0.0.1:8443:8443"] # the dashboard, to this machine alone
-    volumes:
-      - ./home:/hub
-      - ./config.toml:/hub/config.toml:ro
     depends_on:
       postgres: {condition: service_healthy}
       mosquitto: {condition: service_started}
+
+  # Without it no head is tuned, and none that later reads show to be worse is rolled back.
+  retrain:
+    <<: *trainer
+    pull_policy: never # the hub's service builds the image
+    command: [retrain, --every, "24"]
+    depends_on: [hub]
 
   mosquitto:
     image: eclipse-mosquitto:2.0

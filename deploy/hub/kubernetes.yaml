@@ -1,4 +1,4 @@
-# Two hub replicas and Mosquitto. Bring PostgreSQL and S3, and name them in config.toml.
+# Two hub replicas, Mosquitto and retraining. Bring PostgreSQL and S3, and name them in config.toml.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -81,6 +81,44 @@ spec:
               - {key: replica.pem, path: replica.pem}
               - {key: hub.pem, path: hub.pem}
               - {key: hub.key, path: hub.key}
+---
+# Without it no head is tuned, and none that later reads show to be worse is rolled back.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: retrain
+spec:
+  replicas: 1 # its lock is a file in its own home, which a second pod would not see
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app: diascreen, component: retrain}
+  template:
+    metadata:
+      labels: {app: diascreen, component: retrain}
+    spec:
+      automountServiceAccountToken: false
+      securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}
+      containers:
+        - name: retrain
+          image: diascreen-hub:0.1.0
+          args: [retrain, --every, "24"]
+          envFrom:
+            - secretRef: {name: hub-credentials}
+          resources:
+            requests: {cpu: 250m, memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: home, mountPath: /hub}
+            - {name: keys, mountPath: /hub/keys, readOnly: true}
+            - {name: config, mountPath: /hub/config.toml, subPath: config.toml}
+      volumes:
+        - {name: home, emptyDir: {}}
+        - name: keys
+          secret: {secretName: hub-keys, defaultMode: 0440}
+        - name: config
+          configMap: {name: hub-config}
 ---
 apiVersion: v1
 kind: Service

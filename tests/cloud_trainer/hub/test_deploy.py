@@ -34,7 +34,9 @@ def test_the_manifests_fit_kubernetes_schema_and_the_hubs_settings(state):
         kubernetes_validate.validate(one, "1.33", strict=True)
     spec = {(one["kind"], one["metadata"]["name"]): one["spec"] for one in objects}
     pods = [one["spec"]["template"]["spec"] for one in objects if one["kind"] == "Deployment"]
-    named = {port["name"]: port["containerPort"] for pod in pods for port in pod["containers"][0]["ports"]}
+    named = {
+        port["name"]: port["containerPort"] for pod in pods[:2] for port in pod["containers"][0]["ports"]
+    }
     for service, ports in (
         ("diascreen", [SETTINGS.grpc_port, SETTINGS.mqtt_port]),
         (SETTINGS.broker, [SETTINGS.broker_port]),
@@ -47,3 +49,15 @@ def test_the_manifests_fit_kubernetes_schema_and_the_hubs_settings(state):
     assert re.findall(r"(?m)^listener (\d+)", BROKER) == [f"{SETTINGS.mqtt_port}", f"{SETTINGS.broker_port}"]
     given = {item["key"] for item in pods[1]["volumes"][1]["secret"]["items"]}
     assert given == BROKER_KEYS < {file.name for file in state.keys.files()}
+
+
+def test_both_retrain_on_a_schedule_with_the_hubs_own_home_and_credentials():
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    objects = yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text())
+    pods = {
+        o["metadata"]["name"]: o["spec"]["template"]["spec"] for o in objects if o["kind"] == "Deployment"
+    }
+    containers = {name: pod | pod["containers"][0] for name, pod in pods.items()}
+    for parts, same in ((services, ["environment", "user"]), (containers, ["envFrom", "volumeMounts"])):
+        assert all(parts["retrain"][name] == parts["hub"][name] for name in ("image", "volumes", *same))
+    assert services["retrain"]["command"] == containers["retrain"]["args"] == ["retrain", "--every", "24"]
