@@ -1,6 +1,5 @@
 import queue
 import ssl
-import uuid
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -18,19 +17,8 @@ from edge_agent.identity.token import Token
 from edge_agent.wire import topics
 from edge_agent.wire.v1.uplink_pb2 import Receipt
 from tests.fleet import RunningHub
-
-
-@pytest.fixture(scope="session")
-def hub(tmp_path_factory):
-    """Shared: each test keeps to a site of its own, and none releases to the fleet."""
-    with RunningHub(tmp_path_factory.mktemp("fleet") / "hub") as running:
-        yield running
-    assert "Traceback" not in running.log.read_text()
-
-
-@pytest.fixture
-def site():
-    return f"site-{uuid.uuid4().hex[:8]}"
+from tests.shared_hub import hub as hub
+from tests.shared_hub import site as site
 
 
 @pytest.fixture

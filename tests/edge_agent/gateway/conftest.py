@@ -1,14 +1,7 @@
 import pytest
 
 from tests.edge_agent.gateway.running import run
-from tests.fleet import RunningHub
-
-
-@pytest.fixture(scope="session")
-def hub(tmp_path_factory):
-    with RunningHub(tmp_path_factory.mktemp("fleet") / "hub") as running:
-        yield running
-    assert "Traceback" not in running.log.read_text()
+from tests.shared_hub import hub as hub
 
 
 @pytest.fixture

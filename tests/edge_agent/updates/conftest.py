@@ -1,22 +1,8 @@
-import uuid
-
 import pytest
 
 from edge_agent.bundle import Bundle, archive
-from tests.fleet import RunningHub
-
-
-@pytest.fixture(scope="session")
-def hub(tmp_path_factory):
-    """Shared: each test keeps to a site of its own, and none releases to the fleet."""
-    with RunningHub(tmp_path_factory.mktemp("updates") / "hub") as hub:
-        yield hub
-    assert "Traceback" not in hub.log.read_text()
-
-
-@pytest.fixture
-def site():
-    return f"site-{uuid.uuid4().hex[:8]}"
+from tests.shared_hub import hub as hub
+from tests.shared_hub import site as site
 
 
 @pytest.fixture
