@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from functools import cached_property, lru_cache
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -34,21 +35,31 @@ class Member:
 
     certificate: x509.Certificate
 
-    @property
+    @cached_property
     def name(self) -> str:
         name = "".join(self._values(NameOID.COMMON_NAME))
         return name.removesuffix(INVITEE_SUFFIX) if self.role == INVITEE else name
 
-    @property
+    @cached_property
     def role(self) -> str:
         return "".join(self._values(NameOID.ORGANIZATIONAL_UNIT_NAME))
 
-    @property
+    @cached_property
     def sites(self) -> list[str]:
         return self._values(NameOID.ORGANIZATION_NAME)
 
+    @cached_property
+    def expires_at(self) -> datetime:
+        return self.certificate.not_valid_after_utc
+
     def _values(self, field: x509.ObjectIdentifier) -> list[str]:
         return [str(entry.value) for entry in self.certificate.subject.get_attributes_for_oid(field)]
+
+
+@lru_cache(maxsize=2**14)
+def holder(pem: bytes) -> Member:
+    """Kept, because reading a certificate's subject costs more than storing a result."""
+    return Member(x509.load_pem_x509_certificate(pem))
 
 
 def certify_replica(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:

@@ -1,6 +1,9 @@
 """Drift: each window of a device's visits against that device's own past."""
 
 import logging
+import math
+import random
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,14 +32,29 @@ Flags = list[tuple[str, bool]]
 """Each scan's visit, and whether the scan counts toward the share."""
 
 
-def check(database: Database) -> None:
-    """Judge every window that has filled since the last check. Replicas may do so at once."""
+def check(database: Database, seconds: float = math.inf) -> None:
+    """Judge the windows that have filled, each device's in turn, for so long. Replicas may do so at once."""
+    deadline, due = time.monotonic() + seconds, []
     with database.reading() as connection:
-        devices = connection.scalars(sa.select(members.c.name).where(members.c.role == "device")).all()
-    for device in devices:
         for task in CLASSES:
-            while _judge_next(database, device, task):
-                pass
+            fresh = sa.select(results.c.arrival).where(
+                results.c.device == members.c.name,
+                results.c.task == task,
+                results.c.arrival > sa.func.coalesce(last_judged(task), 0),
+            )
+            enough = fresh.limit(1).offset(WINDOW_VISITS - 1).scalar_subquery().is_not(None)
+            devices = sa.select(members.c.name).where(members.c.role == "device", enough)
+            due += [(device, task) for device in connection.scalars(devices)]
+    random.shuffle(due)  # or the same devices would always be the ones left over
+    while due:
+        due = [one for one in due if time.monotonic() < deadline and _judge_next(database, *one)]
+
+
+def last_judged(task: str) -> sa.ScalarSelect[int]:
+    """For a query of `members`: the arrival with which a device's newest window ends."""
+    own = drift.alias()
+    newest = sa.select(sa.func.max(own.c.last)).where(own.c.device == members.c.name, own.c.task == task)
+    return newest.correlate(members).scalar_subquery()
 
 
 def acknowledge(database: Database, device: str) -> int:

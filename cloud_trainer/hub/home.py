@@ -5,6 +5,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.hashes import SHA256
 from sqlalchemy import URL
 
+from cloud_trainer.hub.allowances import Allowances
 from cloud_trainer.hub.keys import Keys, create_keys
 from cloud_trainer.hub.settings import HubSettings
 from cloud_trainer.hub.store.database import Database
@@ -37,6 +38,7 @@ class Hub:
         # Beside the parts, because an erasure at any replica must reach every image.
         images = self.settings.images or f"{(self.settings.parts or str(home)).rstrip('/')}/images"
         self.images = Files(images, "shared images")
+        self.allowances = Allowances()
 
     def __enter__(self) -> "Hub":
         return self

@@ -1,86 +1,86 @@
-"""A batch in, a receipt out: the same for gRPC and either broker."""
+"""Batches in, receipts out: the same for gRPC and either broker."""
 
 import logging
+from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from google.protobuf.message import DecodeError
+import sqlalchemy as sa
 
 from cloud_trainer.hub.store.database import Database
-from cloud_trainer.hub.store.failures import STORAGE_ERRORS, log_failure
-from cloud_trainer.hub.store.results import editing
+from cloud_trainer.hub.store.results import Author, Scan, editing
 from cloud_trainer.hub.store.tables import members
-from edge_agent.errors import DiascreenError
-from edge_agent.wire.limits import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MAX_ID_LENGTH
+from edge_agent.wire.limits import MAX_ID_LENGTH
 from edge_agent.wire.reads import correction_from_proto, read_from_proto, status_from_proto
-from edge_agent.wire.results import check_limits, result_from_proto
-from edge_agent.wire.v1.uplink_pb2 import Batch, Item, Receipt
+from edge_agent.wire.v1.reads_pb2 import Correction, SecondRead
+from edge_agent.wire.v1.uplink_pb2 import Batch, Item, Receipt, StatusReport
 
 log = logging.getLogger(__name__)
 
+_Body = Scan | SecondRead | Correction | StatusReport
+_Sound = list[tuple[Author, str, _Body, Receipt]]
+
 
 def ingest(database: Database, site: str, device: str, batch: Batch) -> Receipt:
-    """Commit the batch's sound items, and refuse the others. A failed commit raises, and answers nothing."""
-    if len(batch.items) > MAX_BATCH_ITEMS or batch.ByteSize() > MAX_BATCH_BYTES:
-        raise DiascreenError(f"A batch holds at most {MAX_BATCH_ITEMS} items and {MAX_BATCH_BYTES} bytes.")
+    return ingest_together(database, [(Author(site, device), batch)])[0]
+
+
+def ingest_together(database: Database, batches: Sequence[tuple[Author, Batch]]) -> list[Receipt]:
+    """Commit the sound items in one transaction, and refuse the others. A failed commit raises."""
     # Read before the commit: were the epoch to change in between, the device would resend, not forget.
-    receipt = Receipt(epoch=database.state().epoch)
-    sound = []
-    for item in batch.items:
-        try:
-            _check(item)
-            sound.append(item)
-        except ValueError as error:
-            receipt.refused.add(id=item.id, reason=str(error))
-    if sound:
-        _commit(database, site, device, sound, receipt)
-    if receipt.refused:
-        log.warning("Refused %d items from %s: %s", len(receipt.refused), device, receipt.refused[0].reason)
-    return receipt
-
-
-def ingest_payload(database: Database, site: str, device: str, payload: bytes) -> bytes | None:
-    """For MQTT, which has no way to answer with an error."""
-    try:
-        return ingest(database, site, device, Batch.FromString(payload)).SerializeToString()
-    except (DecodeError, DiascreenError) as error:
-        log.warning("Ignored a message from %s: %s", device, error)
-    except STORAGE_ERRORS as error:
-        log_failure(error)
-    return None
-
-
-def _commit(database: Database, site: str, device: str, items: list[Item], receipt: Receipt) -> None:
-    scan_ids = {item.result.scan_id or item.read.scan_id or item.correction.scan_id for item in items}
-    with database.writing() as connection, editing(connection, site, device, scan_ids) as edit:
-        for item in items:
+    epoch = database.state().epoch
+    receipts = [Receipt(epoch=epoch) for _ in batches]
+    sound: _Sound = []
+    for (author, batch), receipt in zip(batches, receipts, strict=True):
+        for item in batch.items:
             try:
-                if item.HasField("result"):
-                    edit.add(item.result)
-                elif item.HasField("status"):
-                    told = {
-                        "status": item.status.SerializeToString(),
-                        "status_at": datetime.now(timezone.utc),
-                    }
-                    connection.execute(members.update().where(members.c.name == device).values(told))
-                else:
-                    edit.amend(item.read if item.HasField("read") else item.correction, item.id)
-                receipt.acknowledged.append(item.id)
+                sound.append((author, item.id, _checked(author, item), receipt))
             except ValueError as error:
                 receipt.refused.add(id=item.id, reason=str(error))
+    if sound:
+        with database.writing() as connection:
+            _store(connection, sound)
+    for (author, _), receipt in zip(batches, receipts, strict=True):
+        if refused := receipt.refused:
+            log.warning("Refused %d items from %s: %s", len(refused), author.name, refused[0].reason)
+    return receipts
 
 
-def _check(item: Item) -> None:
+def _store(connection: sa.Connection, sound: _Sound) -> None:
+    scan_ids = {
+        (body.record.result if isinstance(body, Scan) else body).scan_id
+        for _, _, body, _ in sound
+        if not isinstance(body, StatusReport)
+    }
+    now, reports = datetime.now(timezone.utc), []
+    with editing(connection, scan_ids) as edit:
+        for author, item_id, body, receipt in sound:
+            try:
+                if isinstance(body, Scan):
+                    edit.add(body)
+                elif isinstance(body, StatusReport):
+                    reports.append({"of": author.name, "status": body.SerializeToString(), "status_at": now})
+                else:
+                    edit.amend(author, body, item_id)
+                receipt.acknowledged.append(item_id)
+            except ValueError as error:
+                receipt.refused.add(id=item_id, reason=str(error))
+    if reports:
+        connection.execute(members.update().where(members.c.name == sa.bindparam("of")), reports)
+
+
+def _checked(author: Author, item: Item) -> _Body:
     if not 0 < len(item.id) <= MAX_ID_LENGTH or "\0" in item.id:
         raise ValueError(f"an item's ID has 1 to {MAX_ID_LENGTH} characters, and no NUL")
     match item.WhichOneof("body"):
         case "result":
-            check_limits(item.result)
-            result_from_proto(item.result)
+            return Scan.sent(author, item.result)
         case "read":
             read_from_proto(item.read)
+            return item.read
         case "correction":
             correction_from_proto(item.correction)
+            return item.correction
         case "status":
             status_from_proto(item.status)
-        case _:
-            raise ValueError("this hub does not know that kind of item")
+            return item.status
+    raise ValueError("this hub does not know that kind of item")

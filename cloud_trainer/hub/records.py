@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from cloud_trainer.hub.store import audit
 from cloud_trainer.hub.store.database import Database
-from cloud_trainer.hub.store.results import editing
+from cloud_trainer.hub.store.results import Author, editing
 from cloud_trainer.hub.store.tables import ERASED, amendments, results
 from edge_agent.errors import DiascreenError
 from edge_agent.wire.limits import MAX_BATCH_ITEMS, check_text
@@ -42,11 +42,11 @@ def add_reads(
             except ValueError as error:
                 answer.refused[index] = str(error)
         for site, sound in by_site.items():
-            with editing(connection, site, gateway, {read.scan_id for read in sound}) as edit:
+            with editing(connection, {read.scan_id for read in sound}) as edit:
                 for read in sound:
-                    standing = (edit.record(read.scan_id) or pb.Record()).read
+                    standing = (edit.record((site, read.scan_id)) or pb.Record()).read
                     if (standing.label, standing.reader) != (read.label, read.reader):
-                        edit.amend(read)
+                        edit.amend(Author(site, gateway), read)
     return answer
 
 
@@ -62,8 +62,8 @@ def correct(database: Database, gateway: str, sites: Sequence[str], request: pb.
             if new == old:
                 audit.note(connection, gateway, "list-results", site, [request.scan_id])
                 return record
-            with editing(connection, site, gateway, [request.scan_id]) as edit:
-                edit.amend(correction)
+            with editing(connection, [request.scan_id]) as edit:
+                edit.amend(Author(site, gateway), correction)
             return _find(connection, [site], request.scan_id)[1]
     except ValueError as error:
         raise DiascreenError(f"Nothing was corrected: {error}.") from error
@@ -82,9 +82,9 @@ def erase(database: Database, actor: str, site: str, patient_id: str) -> int:
     )
     with database.writing() as connection:
         scan_ids: Collection[str] = connection.scalars(sa.union(*theirs)).all()
-        with editing(connection, site, actor, scan_ids) as edit:
+        with editing(connection, scan_ids) as edit:
             for scan_id in scan_ids:
-                edit.erase(scan_id)
+                edit.erase(Author(site, actor), scan_id)
     database.flush_journal()
     return len(scan_ids)
 

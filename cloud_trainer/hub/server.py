@@ -1,6 +1,7 @@
 """Running the hub: the gRPC services and the broker, on one event loop."""
 
 import asyncio
+import gc
 import ipaddress
 import logging
 import signal
@@ -17,6 +18,7 @@ from grpc_reflection.v1alpha import reflection
 from cloud_trainer.hub import drift, images
 from cloud_trainer.hub.broker import DeviceBroker, Relay
 from cloud_trainer.hub.dashboard.serving import serving
+from cloud_trainer.hub.deliveries import Deliveries
 from cloud_trainer.hub.home import Hub
 from cloud_trainer.hub.releases.trials import promote_proven
 from cloud_trainer.hub.services.changes import Changes
@@ -49,6 +51,8 @@ GRPC_OPTIONS = [
 ]
 
 CHORE_SECONDS = 60
+DRIFT_SECONDS = 5
+"""Of each round, so that judging a backlog neither slows ingest nor holds up the other chores."""
 
 T = TypeVar("T")
 
@@ -59,6 +63,8 @@ def serve(hub: Hub, ready: Callable[[Endpoint], None], *, restored: bool = False
         if restored:
             with hub.database.writing() as connection:
                 mark_restored(connection)
+        # A group of results is tens of thousands of objects, which the default would walk again and again.
+        gc.set_threshold(100_000)
         asyncio.run(_serve(hub, ready))
 
 
@@ -91,16 +97,16 @@ async def _serve(hub: Hub, ready: Callable[[Endpoint], None]) -> None:
         family = socket.AF_INET6 if ":" in interface else socket.AF_INET
         return socket.create_server((interface, port), family=family, dualstack_ipv6=interface == "::")
 
-    changes = Changes(hub.database)
+    changes, deliveries = Changes(hub.database), Deliveries(hub)
     async with AsyncExitStack() as stack:
         broker: Relay | DeviceBroker
         if hub.settings.broker:
             mqtt_port = hub.settings.mqtt_port or (last or DEFAULT).mqtt_port
-            broker = Relay(hub, hub.settings.broker, hub.settings.broker_port)
+            broker = Relay(hub, deliveries, hub.settings.broker, hub.settings.broker_port)
         else:
             listener = stack.enter_context(_bind(bind_mqtt, "mqtt_port", hub, last))
             mqtt_port = listener.getsockname()[1]
-            broker = DeviceBroker(hub, listener, changes.revocations)
+            broker = DeviceBroker(hub, deliveries, listener, changes.revocations)
         endpoint = Endpoint(host, _bind(bind_grpc, "grpc_port", hub, last), mqtt_port)
         if hub.settings.web_port is not None:
             public = not ipaddress.ip_address(interface).is_loopback
@@ -109,7 +115,7 @@ async def _serve(hub: Hub, ready: Callable[[Endpoint], None]) -> None:
         if last and endpoint != last:
             log.warning("The hub's address has changed. Edit identity/hub.json on each device and gateway.")
 
-        _add_services(server, hub, endpoint, changes)
+        _add_services(server, hub, endpoint, changes, deliveries)
         await stack.enter_async_context(broker)
         await server.start()
         stack.push_async_callback(
@@ -118,15 +124,18 @@ async def _serve(hub: Hub, ready: Callable[[Endpoint], None]) -> None:
         stopping = asyncio.Event()
         for stop in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
-        jobs = [asyncio.ensure_future(job) for job in (stopping.wait(), changes.poll(), _do_chores(hub))]
+        work = stopping.wait(), deliveries.run(), changes.poll(), _do_chores(hub)
+        jobs = [asyncio.ensure_future(job) for job in work]
         ready(endpoint)
         done, _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
 
 
-def _add_services(server: grpc.aio.Server, hub: Hub, endpoint: Endpoint, changes: Changes) -> None:
+def _add_services(
+    server: grpc.aio.Server, hub: Hub, endpoint: Endpoint, changes: Changes, deliveries: Deliveries
+) -> None:
     add_EnrolmentServicer_to_server(Enrolment(hub, endpoint.mqtt_port), server)
-    add_UplinkServicer_to_server(Uplink(hub), server)
+    add_UplinkServicer_to_server(Uplink(hub, deliveries), server)
     add_ReleasesServicer_to_server(Releases(hub, changes.releases), server)
     add_GatewayServicer_to_server(Gateway(hub, changes.results), server)
     add_LearningServicer_to_server(Learning(hub), server)
@@ -137,7 +146,7 @@ def _add_services(server: grpc.aio.Server, hub: Hub, endpoint: Endpoint, changes
 
 async def _do_chores(hub: Hub) -> None:
     chores: dict[str, Callable[[], object]] = {
-        "check for drift": lambda: drift.check(hub.database),
+        "check for drift": lambda: drift.check(hub.database, DRIFT_SECONDS),
         "promote releases": lambda: promote_proven(hub),
         "delete erased images": lambda: images.sweep(hub),
     }

@@ -1,6 +1,7 @@
 """Results to messages and back. A result's `file` never travels."""
 
 import math
+from collections.abc import Mapping
 from datetime import timedelta, timezone
 from typing import Any
 
@@ -26,11 +27,12 @@ OUTCOMES: dict[int, Outcome] = {
     pb.OUTCOME_ROUTINE: "routine",
     pb.OUTCOME_RETAKE: "retake",
 }
+_OUTCOME_NUMBERS = {outcome: number for number, outcome in OUTCOMES.items()}
 EYES: dict[int, Eye] = {pb.EYE_LEFT: "left", pb.EYE_RIGHT: "right"}
 
 
 def outcome_to_proto(outcome: Outcome) -> "pb.Outcome.ValueType":
-    return pb.Outcome.Value(f"OUTCOME_{outcome.upper()}")
+    return pb.Outcome.ValueType(_OUTCOME_NUMBERS[outcome])
 
 
 def eye_to_proto(eye: Eye | None) -> "pb.Eye.ValueType":
@@ -59,12 +61,12 @@ def result_from_proto(message: pb.Result) -> Result:
     if message.status not in _STATUSES or message.outcome not in OUTCOMES:
         raise ValueError("the status or the outcome is missing or unknown")
     values = {name: getattr(message, name) for name in _REQUIRED}
-    values |= {name: optional(message, name) for name in _OPTIONAL}
+    values |= {name: getattr(message, name) for name in _OPTIONAL if message.HasField(name)}
     if message.HasField("finding"):
         finding = message.finding
         values |= {
             "label": finding.label or None,
-            "probabilities": dict(sorted(finding.probabilities.items())) or None,
+            "probabilities": _sorted(finding.probabilities),
             "grade": optional(finding, "grade"),
             "referable": finding.referable,
             "referable_score": finding.referable_score,
@@ -80,7 +82,7 @@ def result_from_proto(message: pb.Result) -> Result:
         status=_STATUSES[message.status],
         outcome=OUTCOMES[message.outcome],
         eye=EYES.get(message.eye),
-        measurements=dict(sorted(message.measurements.items())) or None,
+        measurements=_sorted(message.measurements),
     )
 
 
@@ -98,6 +100,10 @@ def check_limits(message: pb.Result) -> None:
         raise ValueError("a probability is not between 0 and 1")
     if not all(map(math.isfinite, (message.unfamiliarity, *message.measurements.values()))):
         raise ValueError("a number is not finite")
+
+
+def _sorted(numbers: Mapping[str, float]) -> dict[str, float] | None:
+    return {name: numbers[name] for name in sorted(numbers)} if numbers else None
 
 
 def optional(message: Message, name: str) -> Any:

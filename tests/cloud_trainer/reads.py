@@ -2,7 +2,7 @@
 
 import uuid
 
-from cloud_trainer.hub.store.results import editing
+from cloud_trainer.hub.store.results import Author, Scan, editing
 from edge_agent.decision import CLASSES
 from edge_agent.result import Result
 from edge_agent.wire.results import result_to_proto
@@ -30,8 +30,10 @@ def graded(referable, task="retina", **fields):
 def store(hub, site, cases):
     """Each case is a result, and its read's label or None."""
     ids = [result.scan_id for result, _ in cases]
-    with hub.database.writing() as connection, editing(connection, site, f"{site}-device", ids) as edit:
+    device = Author(site, f"{site}-device")
+    with hub.database.writing() as connection, editing(connection, ids) as edit:
         for result, label in cases:
-            edit.add(result_to_proto(result))
+            edit.add(Scan.sent(device, result_to_proto(result)))
             if label:
-                edit.amend(SecondRead(scan_id=result.scan_id, task=result.task, label=label, reader="grader"))
+                read = SecondRead(scan_id=result.scan_id, task=result.task, label=label, reader="grader")
+                edit.amend(device, read)

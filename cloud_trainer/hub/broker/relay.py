@@ -1,5 +1,6 @@
 """The hub as a client of Mosquitto. Replicas share one subscription, so each batch reaches one of them."""
 
+import asyncio
 import hashlib
 import logging
 import secrets
@@ -8,10 +9,9 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from cloud_trainer.hub import members
+from cloud_trainer.hub.deliveries import Deliveries
 from cloud_trainer.hub.home import Hub
-from cloud_trainer.hub.ingest import ingest_payload
-from cloud_trainer.hub.store.failures import STORAGE_ERRORS, log_failure
+from cloud_trainer.hub.members import Lapsed
 from edge_agent.identity import tls
 from edge_agent.wire import topics
 from edge_agent.wire.limits import KEEPALIVE_SECONDS
@@ -22,8 +22,10 @@ log = logging.getLogger(__name__)
 class Relay:
     """The topic names the device, and deploy/hub/acl ties the topic to its certificate."""
 
-    def __init__(self, hub: Hub, host: str, port: int) -> None:
-        self._database, keys = hub.database, hub.keys
+    def __init__(self, hub: Hub, deliveries: Deliveries, host: str, port: int) -> None:
+        self._deliveries, keys = deliveries, hub.keys
+        self._loop = asyncio.get_running_loop()
+        self._answering: set[asyncio.Task[None]] = set()
         self._address = tls.address(host, port)
         self._reachable: bool | None = None
         # Mosquitto lets anyone join a group. An intruder would be sent nothing, but its turns would be lost.
@@ -46,23 +48,27 @@ class Relay:
         self._client.loop_start()
 
     async def __aexit__(self, *_: object) -> None:
-        self._client.on_disconnect = None
+        self._client.on_disconnect = self._client.on_message = None
         self._client.disconnect()
 
     def _on_connect(self, client: Client, _data: None, _flags: object, code: ReasonCode, _: object) -> None:
         if not code.is_failure:
             client.subscribe(f"$share/{self._group}/{topics.batches('+')}")
 
-    def _on_message(self, client: Client, _data: None, message: MQTTMessage) -> None:
-        name = topics.device_of(message.topic)
+    def _on_message(self, _client: Client, _data: None, message: MQTTMessage) -> None:
+        self._loop.call_soon_threadsafe(self._take, topics.device_of(message.topic), bytes(message.payload))
+
+    def _take(self, name: str, payload: bytes) -> None:
+        task = asyncio.create_task(self._answer(name, payload))
+        self._answering.add(task)  # the loop holds a task only weakly
+        task.add_done_callback(self._answering.discard)
+
+    async def _answer(self, name: str, payload: bytes) -> None:
         try:
-            device = members.enrolled(self._database, name)
-            if not (device and device.role == "device" and members.in_good_standing(self._database, device)):
-                log.warning("Ignored a message from %r, which is not a current device.", name)
-            elif receipt := ingest_payload(self._database, device.sites[0], name, bytes(message.payload)):
-                client.publish(topics.receipts(name), receipt)
-        except STORAGE_ERRORS as error:
-            log_failure(error)
+            if receipt := await self._deliveries.answer(name, payload):
+                self._client.publish(topics.receipts(name), receipt)
+        except Lapsed:
+            log.warning("Ignored a message from %r, which is not a current device.", name)
 
     def _report(self, reachable: bool) -> None:
         if reachable and not self._reachable:

@@ -22,9 +22,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from cloud_trainer.hub.broker.link import CONNECT_SECONDS, Link
 from cloud_trainer.hub.certificates import Member
+from cloud_trainer.hub.deliveries import Deliveries
 from cloud_trainer.hub.home import Hub
-from cloud_trainer.hub.ingest import ingest_payload
-from cloud_trainer.hub.members import in_good_standing, revoked_names
+from cloud_trainer.hub.members import Lapsed, in_good_standing, revoked_names
 from edge_agent.wire import topics
 
 log = logging.getLogger(__name__)
@@ -33,12 +33,15 @@ log = logging.getLogger(__name__)
 class DeviceBroker(Broker):
     """A device publishes only to the hub, and hears only its own receipts. Nothing is relayed or retained."""
 
-    def __init__(self, hub: Hub, listener: socket.socket, revocations: AsyncIterable[None]) -> None:
+    def __init__(
+        self, hub: Hub, deliveries: Deliveries, listener: socket.socket, revocations: AsyncIterable[None]
+    ) -> None:
         # amqtt's own listener makes the client's certificate optional, so connections are handed to it.
         external = ListenerConfig(type=ListenerType.EXTERNAL)
         super().__init__(BrokerConfig(listeners={"default": external}, plugins={}))
         logging.getLogger("amqtt").setLevel(logging.ERROR)  # some of its warnings quote whole packets
         self._hub = hub
+        self._deliveries = deliveries
         self._listener = listener
         self._revocations = revocations
         self._links: dict[str, Link] = {}
@@ -114,17 +117,18 @@ class DeviceBroker(Broker):
         device, message = link.member, wait_deliver.result()
         if message is None:
             return True
-        if lapse := await self._lapsed(device):
-            link.close(lapse)
-        elif not await self._topic_filtering(client_session, message.topic, Action.PUBLISH):
+        if not await self._topic_filtering(client_session, message.topic, Action.PUBLISH):
             link.close("it published to a topic that is not its own")
-        elif receipt := await asyncio.to_thread(
-            ingest_payload, self._hub.database, device.sites[0], device.name, bytes(message.data)
-        ):
-            topic = topics.receipts(device.name)
-            if self.subscriptions.get(topic):
-                # At QoS 0, because a device that misses a receipt sends its batch again.
-                await handler.mqtt_publish(topic, receipt, QOS_0, retain=False)
+            return False
+        try:
+            receipt = await self._deliveries.answer(device, bytes(message.data))
+        except Lapsed:
+            link.close("it is revoked, or has expired")
+            return False
+        topic = topics.receipts(device.name)
+        if receipt and self.subscriptions.get(topic):
+            # At QoS 0, because a device that misses a receipt sends its batch again.
+            await handler.mqtt_publish(topic, receipt, QOS_0, retain=False)
         return not link.closed.is_set()
 
     async def _close_revoked(self) -> None:

@@ -51,7 +51,7 @@ class Dashboard(Site):
         )
 
     def _overview(self, request: Request) -> Response:
-        members, since = list(fleet(self._hub.database)), _now() - timedelta(days=RECENT_DAYS)
+        members, since = list(fleet(self._hub.database)), _start(_now().date() - timedelta(days=RECENT_DAYS))
         sites = sorted({site for member in members for site in member["sites"]})
         return self._show(
             request,
@@ -71,7 +71,7 @@ class Dashboard(Site):
             site=site,
             members=members,
             months=months,
-            tasks=self._accuracy.monthly(site, datetime.combine(months[0], time(), timezone.utc)),
+            tasks=self._accuracy.monthly(site, _start(months[0])),
             drifts=[(device, self._drift(device["name"])) for device in _working(members)],
             entries=history(self._hub, site=site)[-RELEASES_A_PAGE:],
         )
@@ -130,6 +130,10 @@ def _last_months() -> list[date]:
     now = _now()
     this = 12 * now.year + now.month - 1
     return [date(month // 12, month % 12 + 1, 1) for month in range(this - MONTHS + 1, this + 1)]
+
+
+def _start(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.utc)
 
 
 def _ago(when: str | None) -> str:

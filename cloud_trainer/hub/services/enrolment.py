@@ -19,14 +19,14 @@ class Enrolment(EnrolmentServicer):
         self._mqtt_port = mqtt_port
 
     async def Enroll(self, request: EnrollRequest, context: Context) -> EnrollResponse:
-        invitee = await caller(self._hub.database, context, INVITEE)
+        invitee = await caller(self._hub, context, INVITEE)
         former = request.name.replace("\0", "")  # PostgreSQL cannot look up a NUL
         certificate = await work(context, admit, self._hub, invitee.name, request.signing_request, former)
         log.info("Used the token of %s.", invitee.name)
         return self._answer(certificate)
 
     async def Renew(self, request: RenewRequest, context: Context) -> EnrollResponse:
-        member = await caller(self._hub.database, context, "device", "gateway")
+        member = await caller(self._hub, context, "device", "gateway")
         return self._answer(await work(context, renew, self._hub, member))
 
     def _answer(self, certificate: bytes) -> EnrollResponse:

@@ -7,8 +7,9 @@ import grpc
 import sqlalchemy as sa
 
 from cloud_trainer.hub import images, records
+from cloud_trainer.hub.certificates import Member
 from cloud_trainer.hub.home import Hub
-from cloud_trainer.hub.services.calls import Context, caller, work
+from cloud_trainer.hub.services.calls import Context, caller, check_standing, work
 from cloud_trainer.hub.services.changes import Signal
 from cloud_trainer.hub.store import audit, queries
 from edge_agent.wire.v1 import gateway_pb2 as pb
@@ -32,11 +33,12 @@ class Gateway(GatewayServicer):
         return await work(context, self._read, name, "list-visits", queries.visits_page, sites, request)
 
     async def Follow(self, request: pb.FollowRequest, context: Context) -> AsyncIterator[pb.ResultPage]:
-        first = True
+        gateway = await caller(self._hub, context, "gateway")
+        name, sites, first = gateway.name, await self._sites(context, gateway, request), True
         async for _ in self._changes:
             more = True
             while more:
-                name, sites = await self._admit(context, request)
+                await check_standing(self._hub, context, gateway)
                 page = await work(context, self._read, name, "follow", queries.changes_page, sites, request)
                 if page.records or first:
                     yield page
@@ -57,16 +59,19 @@ class Gateway(GatewayServicer):
         return pb.EraseResponse(scans=scans)
 
     async def _admit(self, context: Context, asked: Any) -> tuple[str, Sequence[str]]:
-        """The gateway's name, and the sites that the call may touch: the one asked for, else all its own."""
-        gateway = await caller(self._database, context, "gateway")
+        gateway = await caller(self._hub, context, "gateway")
+        return gateway.name, await self._sites(context, gateway, asked)
+
+    async def _sites(self, context: Context, gateway: Member, asked: Any) -> Sequence[str]:
+        """Those that the call may touch: the one asked for, else all the gateway's own."""
         if not asked.HasField("site"):
-            return gateway.name, gateway.sites
+            return gateway.sites
         if asked.site not in gateway.sites:
             await work(context, self._note_refusal, gateway.name, asked.site)
             await context.abort(
                 grpc.StatusCode.PERMISSION_DENIED, "This gateway was not invited to that site."
             )
-        return gateway.name, [asked.site]
+        return [asked.site]
 
     def _note_refusal(self, gateway: str, site: str) -> None:
         with self._database.appending() as connection:

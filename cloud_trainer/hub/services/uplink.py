@@ -1,8 +1,8 @@
 """diascreen.v1.Uplink."""
 
+from cloud_trainer.hub.deliveries import Deliveries
 from cloud_trainer.hub.home import Hub
-from cloud_trainer.hub.ingest import ingest
-from cloud_trainer.hub.services.calls import Context, caller, work
+from cloud_trainer.hub.services.calls import Context, answering, caller, presented, work
 from cloud_trainer.hub.store.queries import amended_page
 from edge_agent.wire.v1.gateway_pb2 import ResultPage
 from edge_agent.wire.v1.uplink_pb2 import Batch, ListAmendedRequest, Receipt
@@ -10,15 +10,17 @@ from edge_agent.wire.v1.uplink_pb2_grpc import UplinkServicer
 
 
 class Uplink(UplinkServicer):
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: Hub, deliveries: Deliveries) -> None:
         self._hub = hub
+        self._deliveries = deliveries
 
     async def Deliver(self, request: Batch, context: Context) -> Receipt:
-        device = await caller(self._hub.database, context, "device")
-        return await work(context, ingest, self._hub.database, device.sites[0], device.name, request)
+        device = await presented(self._hub, context, "device")
+        async with answering(context):
+            return await self._deliveries.deliver(device, request)
 
     async def ListAmended(self, request: ListAmendedRequest, context: Context) -> ResultPage:
-        device = await caller(self._hub.database, context, "device")
+        device = await caller(self._hub, context, "device")
 
         def read() -> ResultPage:
             with self._hub.database.reading() as connection:

@@ -38,7 +38,7 @@ class Database:
             # An error's text would otherwise quote patient IDs.
             timeouts = POSTGRESQL_TIMEOUTS if sa.make_url(url).get_backend_name() == "postgresql" else {}
             self._engine = sa.create_engine(
-                url, hide_parameters=True, pool_pre_ping=True, connect_args=timeouts
+                url, hide_parameters=True, pool_pre_ping=True, pool_use_lifo=True, connect_args=timeouts
             )
             if self._engine.dialect.name == "sqlite":
                 sa.event.listen(self._engine, "connect", _prepare_sqlite)
@@ -59,7 +59,9 @@ class Database:
             if connection.dialect.name == "postgresql":  # a replica that hangs must not hold up the others
                 connection.exec_driver_sql(
                     "SELECT set_config('lock_timeout', '30s', true),"
-                    " set_config('idle_in_transaction_session_timeout', '20s', true)"
+                    " set_config('idle_in_transaction_session_timeout', '20s', true),"
+                    # A plan that was kept from when a table was small would go on reading all of it.
+                    " set_config('plan_cache_mode', 'force_custom_plan', true)"
                 )
             connection.execute(hub.update().values(last_position=hub.c.last_position))
             yield connection
@@ -134,5 +136,8 @@ def _prepare_sqlite(connection: Any, _record: object) -> None:
     # Left to itself, sqlite3 begins no transaction for DDL, and a cut migration would be half applied.
     connection.isolation_level = None
     for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+    # A group of results touches thousands of pages of the indexes: by default each is written several times.
+    for pragma in ("cache_size=-32768", "wal_autocheckpoint=16384"):
         connection.execute(f"PRAGMA {pragma}")
     connection.execute("PRAGMA secure_delete=ON")  # an erased patient must not linger in free pages

@@ -1,12 +1,13 @@
 """Pages of results and visits, in the order of their last change."""
 
 from collections.abc import Sequence
-from datetime import timezone
+from datetime import datetime, timezone
 from typing import Any
 
 import sqlalchemy as sa
+from google.protobuf.timestamp_pb2 import Timestamp
 
-from cloud_trainer.hub.store.tables import ERASED, hub, results
+from cloud_trainer.hub.store.tables import ERASED, TO_REVIEW, hub, results
 from edge_agent.errors import DiascreenError
 from edge_agent.visits import Visit
 from edge_agent.wire.limits import MAX_PAGE_BYTES, MAX_PAGE_RESULTS, check_text
@@ -21,6 +22,7 @@ def results_page(connection: sa.Connection, sites: Sequence[str], request: pb.Li
     wanted = request.filter
     conditions = [
         *_of_whole_visit(sites, wanted),
+        *_start(request),
         *_of_one_scan(wanted),
         results.c.outcome.in_(_outcomes(wanted)),
     ]
@@ -32,17 +34,18 @@ def changes_page(connection: sa.Connection, sites: Sequence[str], request: pb.Fo
 
 
 def amended_page(connection: sa.Connection, site: str, device: str, cursor: str) -> pb.ResultPage:
-    """The device's own scans that were read, corrected or erased."""
+    """The device's own scans that were read or corrected, and all its site's erasures."""
     amended = results.c.read_label.is_not(None) | results.c.corrected_by.is_not(None)
-    conditions = [results.c.site == site, results.c.device == device, amended | (results.c.outcome == ERASED)]
-    return _records(Walk(connection, conditions, cursor))
+    # Only a scan's first sender is on record, and any device at the site may hold a copy.
+    wanted = ((results.c.device == device) & amended) | (results.c.outcome == ERASED)
+    return _records(Walk(connection, [results.c.site == site, wanted], cursor))
 
 
 def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.ListRequest) -> pb.VisitPage:
     """A visit stands in the order where its last changed scan does."""
     wanted, later = request.filter, results.alias()
     is_last = ~sa.exists().where(later.c.visit == results.c.visit, later.c.position > results.c.position)
-    conditions = [*_of_whole_visit(sites, wanted), results.c.outcome != ERASED, is_last]
+    conditions = [*_of_whole_visit(sites, wanted), *_start(request), results.c.outcome != ERASED, is_last]
     for condition in _of_one_scan(wanted):
         matching = sa.select(results.c.visit).where(results.c.site.in_(sites), condition).correlate(None)
         conditions.append(results.c.visit.in_(matching))
@@ -108,19 +111,32 @@ def _records(walk: Walk) -> pb.ResultPage:
 
 def _of_whole_visit(sites: Sequence[str], wanted: pb.Filter) -> list[Condition]:
     conditions = [results.c.site.in_(sites), *_equal(wanted, "patient_id", "task")]
-    try:
-        if wanted.HasField("since"):
-            conditions.append(results.c.changed_at >= wanted.since.ToDatetime(timezone.utc))
-        if wanted.HasField("until"):
-            conditions.append(results.c.changed_at < wanted.until.ToDatetime(timezone.utc))
-    except ValueError as error:
-        raise DiascreenError("`since` or `until` is not a valid time.") from error
+    if wanted.HasField("since"):
+        conditions.append(results.c.changed_at >= _time(wanted.since))
+    if wanted.HasField("until"):
+        conditions.append(results.c.changed_at < _time(wanted.until))
     return conditions
 
 
+def _start(request: pb.ListRequest) -> list[Condition]:
+    """Spares a first page all that came before `since`, and holds even if the clock was put back."""
+    wanted, other = request.filter, results.alias()
+    if request.cursor or wanted.patient_id or wanted.accession or not wanted.HasField("since"):
+        return []
+    # Without the sum, a planner looks for the least position by walking the table from its start.
+    first = sa.select(sa.func.min(other.c.position + 0)).where(other.c.changed_at >= _time(wanted.since))
+    return [results.c.position >= first.scalar_subquery()]
+
+
+def _time(stamp: Timestamp) -> datetime:
+    try:
+        return stamp.ToDatetime(timezone.utc)
+    except ValueError as error:
+        raise DiascreenError("`since` or `until` is not a valid time.") from error
+
+
 def _of_one_scan(wanted: pb.Filter) -> list[Condition]:
-    unread = sa.and_(results.c.picked_for_review, results.c.read_label.is_(None))
-    return _equal(wanted, "accession") + [unread] * wanted.to_review
+    return _equal(wanted, "accession") + [sa.literal_column(TO_REVIEW)] * wanted.to_review
 
 
 def _outcomes(wanted: pb.Filter) -> list[str]:

@@ -23,6 +23,10 @@ class Time(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=value.tzinfo or timezone.utc).astimezone(timezone.utc)
 
 
+def _partial(name: str, condition: str, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+
+
 Count = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 # One row. Every writer locks it first, so that positions follow commit order on PostgreSQL too.
@@ -57,6 +61,10 @@ members = sa.Table(
     sa.Column("status_at", Time),
 )
 
+# SQLite uses a partial index only for a query that repeats its condition, word for word.
+TO_REVIEW = "picked_for_review AND read_label IS NULL"
+STANDING_ALERT = "alert AND NOT acknowledged"
+
 # `position` moves with each change, and `arrival` does not. `record` is a diascreen.v1.Record, as a
 # gateway gets it. The columns from `visit` on are copies of it, to search and to learn by.
 results = sa.Table(
@@ -87,12 +95,15 @@ results = sa.Table(
     sa.Column("referable_score", sa.Double),
     sa.Column("picked_for_review", sa.Boolean),
     sa.Column("review_probability", sa.Double),
-    sa.Index("results_by_scan", "site", "scan_id", unique=True),
+    sa.Index("results_by_scan", "scan_id", "site", unique=True),
     sa.Index("results_by_site", "site", "position"),
+    sa.Index("results_by_change", "changed_at", "position"),
+    sa.Index("results_by_day", "site", "task", "received_at"),
     sa.Index("results_by_patient", "site", "patient_id", "position"),
-    sa.Index("results_by_accession", "site", "accession"),
+    _partial("results_by_accession", "accession IS NOT NULL", "site", "accession", "position"),
     sa.Index("results_by_visit", "visit", "position"),
-    sa.Index("results_by_read", "site", "task", "read_label"),
+    _partial("results_by_read", "read_label IS NOT NULL", "site", "task", "received_at"),
+    _partial("results_to_review", TO_REVIEW, "site", "position"),
     sa.Index("results_by_device", "device", "task", "arrival"),
 )
 
@@ -112,7 +123,7 @@ amendments = sa.Table(
     sa.Column("stands", sa.Boolean, nullable=False),
     sa.Column("patient_id", sa.String),
     sa.Column("message", sa.LargeBinary),
-    sa.Index("amendments_by_scan", "site", "scan_id"),
+    sa.Index("amendments_by_scan", "scan_id", "site"),
     sa.Index("amendments_by_patient", "site", "patient_id"),
 )
 
@@ -130,6 +141,7 @@ drift = sa.Table(
     sa.Column("past_share", sa.Double),
     sa.Column("alert", sa.Boolean, nullable=False),
     sa.Column("acknowledged", sa.Boolean, nullable=False),
+    _partial("drift_alerts", STANDING_ALERT, "device"),
 )
 
 # Scans are named by ID, so that the log outlives an erasure and names no patient.

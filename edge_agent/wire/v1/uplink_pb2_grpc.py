@@ -60,13 +60,15 @@ class UplinkServicer:
 
     def Deliver(self, request, context):
         """Answers once the batch is committed. An empty batch asks for the epoch.
+        RESOURCE_EXHAUSTED, or over MQTT no receipt, tells a device that sends too much to wait and resend.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListAmended(self, request, context):
-        """The caller's own scans that were read, corrected or erased, by anyone, as they now stand.
+        """The caller's own scans that were read or corrected, by anyone, as they now stand, and every erasure
+        at its site.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -39,9 +39,13 @@ class UplinkStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> UplinkAsyncStub: ...
     Deliver: _grpc.UnaryUnaryMultiCallable[_uplink_pb2.Batch, _uplink_pb2.Receipt]
-    """Answers once the batch is committed. An empty batch asks for the epoch."""
+    """Answers once the batch is committed. An empty batch asks for the epoch.
+    RESOURCE_EXHAUSTED, or over MQTT no receipt, tells a device that sends too much to wait and resend.
+    """
     ListAmended: _grpc.UnaryUnaryMultiCallable[_uplink_pb2.ListAmendedRequest, _gateway_pb2.ResultPage]
-    """The caller's own scans that were read, corrected or erased, by anyone, as they now stand."""
+    """The caller's own scans that were read or corrected, by anyone, as they now stand, and every erasure
+    at its site.
+    """
 
 @_typing.type_check_only
 class UplinkAsyncStub(UplinkStub):
@@ -53,9 +57,13 @@ class UplinkAsyncStub(UplinkStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Deliver: _aio.UnaryUnaryMultiCallable[_uplink_pb2.Batch, _uplink_pb2.Receipt]  # type: ignore[assignment]
-    """Answers once the batch is committed. An empty batch asks for the epoch."""
+    """Answers once the batch is committed. An empty batch asks for the epoch.
+    RESOURCE_EXHAUSTED, or over MQTT no receipt, tells a device that sends too much to wait and resend.
+    """
     ListAmended: _aio.UnaryUnaryMultiCallable[_uplink_pb2.ListAmendedRequest, _gateway_pb2.ResultPage]  # type: ignore[assignment]
-    """The caller's own scans that were read, corrected or erased, by anyone, as they now stand."""
+    """The caller's own scans that were read or corrected, by anyone, as they now stand, and every erasure
+    at its site.
+    """
 
 class UplinkServicer(metaclass=_abc_1.ABCMeta):
     """For devices. Over MQTT 3.1.1 the same messages travel as payloads: a device connects with its
@@ -70,7 +78,9 @@ class UplinkServicer(metaclass=_abc_1.ABCMeta):
         request: _uplink_pb2.Batch,
         context: _ServicerContext,
     ) -> _typing.Union[_uplink_pb2.Receipt, _abc.Awaitable[_uplink_pb2.Receipt]]:
-        """Answers once the batch is committed. An empty batch asks for the epoch."""
+        """Answers once the batch is committed. An empty batch asks for the epoch.
+        RESOURCE_EXHAUSTED, or over MQTT no receipt, tells a device that sends too much to wait and resend.
+        """
 
     @_abc_1.abstractmethod
     def ListAmended(
@@ -78,6 +88,8 @@ class UplinkServicer(metaclass=_abc_1.ABCMeta):
         request: _uplink_pb2.ListAmendedRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.ResultPage, _abc.Awaitable[_gateway_pb2.ResultPage]]:
-        """The caller's own scans that were read, corrected or erased, by anyone, as they now stand."""
+        """The caller's own scans that were read or corrected, by anyone, as they now stand, and every erasure
+        at its site.
+        """
 
 def add_UplinkServicer_to_server(servicer: UplinkServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

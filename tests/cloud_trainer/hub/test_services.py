@@ -125,17 +125,21 @@ def test_a_client_with_no_proto_files_finds_the_api_and_its_health(hub, site):
         )
 
 
-def test_a_device_learns_what_a_gateway_changed_of_its_own_scans_only(hub, site):
+def test_a_device_learns_of_its_own_scans_reads_and_of_every_erasure_at_its_site(hub, site):
     device, neighbour = hub.new_member(site), hub.new_member(site)
     deliver(device, batch_of(graded("read"), graded("untouched"), graded("erased", patient_id="1")))
-    deliver(neighbour, batch_of(graded("other")))
+    deliver(neighbour, batch_of(graded("other"), graded("copy", patient_id="1")))
+    deliver(device, batch_of(graded("copy", patient_id="1")))
     hub.gateway(site).add_reads([("read", "severe", "x"), ("other", "severe", "x")])
     hub.gateway(site).erase(site, "1")
+    deliver(hub.new_member(elsewhere := f"{site}-2"), batch_of(graded("far", patient_id="1")))
+    hub.gateway(elsewhere).erase(elsewhere, "1")
     with device.channel() as link:
         records = CALLS["ListAmended"](link).records
-    assert [(r.result.scan_id, r.read.label, r.erased) for r in records] == [
-        ("read", "severe", False),
+    assert sorted((r.result.scan_id, r.read.label, r.erased) for r in records) == [
+        ("copy", "", True),
         ("erased", "", True),
+        ("read", "severe", False),
     ]
 
 

@@ -11,7 +11,7 @@ from cloud_trainer.hub import drift, invites, releases
 from cloud_trainer.hub.certificates import new_key
 from cloud_trainer.hub.fleet import fleet
 from cloud_trainer.hub.ingest import ingest
-from cloud_trainer.hub.members import enrolled, in_good_standing
+from cloud_trainer.hub.members import in_good_standing
 from cloud_trainer.hub.releases import trials
 from cloud_trainer.hub.store.tables import results
 from edge_agent.reads import RunningModel, StatusReport
@@ -32,7 +32,7 @@ class Device:
         invites.admit(hub, self.name, request.sign(new_key(), SHA256()).public_bytes(Encoding.PEM))
 
     def report(self, bundle, pending, version="0.1.0", release=1):
-        in_good_standing(self.hub.database, enrolled(self.hub.database, self.name))
+        in_good_standing(self.hub.database, self.name)
         running = RunningModel(model=bundle.id, runtime="onnxruntime-cpu-fp32", release=release)
         self._send([StatusReport(software_version=version, pending=pending, models={"retina": running})])
 

@@ -9,6 +9,10 @@ revision = "1"
 down_revision = None
 
 
+def _partial(name: str, condition: str, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+
+
 def upgrade() -> None:
     time, count = sa.DateTime(timezone=True), sa.BigInteger().with_variant(sa.Integer, "sqlite")
     hub = op.create_table(
@@ -62,12 +66,15 @@ def upgrade() -> None:
         sa.Column("referable_score", sa.Double),
         sa.Column("picked_for_review", sa.Boolean),
         sa.Column("review_probability", sa.Double),
-        sa.Index("results_by_scan", "site", "scan_id", unique=True),
+        sa.Index("results_by_scan", "scan_id", "site", unique=True),
         sa.Index("results_by_site", "site", "position"),
+        sa.Index("results_by_change", "changed_at", "position"),
+        sa.Index("results_by_day", "site", "task", "received_at"),
         sa.Index("results_by_patient", "site", "patient_id", "position"),
-        sa.Index("results_by_accession", "site", "accession"),
+        _partial("results_by_accession", "accession IS NOT NULL", "site", "accession", "position"),
         sa.Index("results_by_visit", "visit", "position"),
-        sa.Index("results_by_read", "site", "task", "read_label"),
+        _partial("results_by_read", "read_label IS NOT NULL", "site", "task", "received_at"),
+        _partial("results_to_review", "picked_for_review AND read_label IS NULL", "site", "position"),
         sa.Index("results_by_device", "device", "task", "arrival"),
     )
     op.create_table(
@@ -83,7 +90,7 @@ def upgrade() -> None:
         sa.Column("stands", sa.Boolean, nullable=False),
         sa.Column("patient_id", sa.String),
         sa.Column("message", sa.LargeBinary),
-        sa.Index("amendments_by_scan", "site", "scan_id"),
+        sa.Index("amendments_by_scan", "scan_id", "site"),
         sa.Index("amendments_by_patient", "site", "patient_id"),
     )
     op.create_table(
@@ -98,6 +105,7 @@ def upgrade() -> None:
         sa.Column("past_share", sa.Double),
         sa.Column("alert", sa.Boolean, nullable=False),
         sa.Column("acknowledged", sa.Boolean, nullable=False),
+        _partial("drift_alerts", "alert AND NOT acknowledged", "device"),
     )
     op.create_table(
         "audit",
