@@ -1,0 +1,1 @@
+"""The hub's parts. They start its servers with the tests' own code."""
