@@ -8,6 +8,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from cloud_trainer.heads.dense_rbf import DenseRadialBasis
+from cloud_trainer.heads.hanman import Hanman
 from cloud_trainer.heads.linear import Linear
 from cloud_trainer.heads.predictor import Predictor
 from cloud_trainer.heads.rbf import RadialBasis
@@ -38,6 +39,7 @@ BASES: dict[str, type[Basis]] = {
     "linear": Linear,
     "dense-rbf": DenseRadialBasis,
     "predictor": Predictor,
+    "hanman": Hanman,
 }
 
 

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
 
 from cloud_trainer.heads.samples import Samples
+from cloud_trainer.infosets.transforms import gaussian, hanman_tsallis, renyi_sigmoid
 from cloud_trainer.metrics import Array
-
-_ALPHA = 1.6
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,8 @@ class Predictor:
 
     def activate(self, features: Array) -> Array:
         offsets = features - self.mean
-        complement = 1 - np.exp(-((offsets / self.spread) ** 2) / 2)
-        excess = expit(complement * np.exp((self.top - features) / self.span)) - 0.5
+        scaled = 1 - (self.top - features) / self.span
+        excess = renyi_sigmoid(scaled, gaussian(features, self.mean, self.spread)) - 0.5
         hidden: Array = np.sign(offsets) * excess * self.measured + offsets * self.step
         return hidden
 
@@ -65,8 +63,7 @@ class Predictor:
         # Beside its two values, a yes or no has only the estimates of those that are missing.
         commonest = [np.sort(np.unique(column, return_counts=True)[1])[-2:].sum() for column in features.T]
         measured = np.array(commonest) < 0.9 * len(features)
-        chances = np.array([yes.mean(axis=0), 1 - yes.mean(axis=0)])
-        transform = chances * np.exp((chances - chances**_ALPHA) / (_ALPHA - 1))
+        transform = hanman_tsallis(np.array([yes.mean(axis=0), 1 - yes.mean(axis=0)]))
         step = ~measured * (transform[0] - transform[1]) / span
         return cls(
             features.mean(axis=0), features.std(axis=0) + 1e-6, top, span, step, measured.astype(np.float64)

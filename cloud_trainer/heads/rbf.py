@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from cloud_trainer.heads.samples import Samples
-from cloud_trainer.metrics import Array, Labels
+from cloud_trainer.metrics import Array, Flags, Labels
 
 MOST_NEURONS = 64
 
@@ -50,10 +50,15 @@ class RadialBasis:
         targets = np.column_stack(
             [2.0 * samples.referable, np.eye(len(samples.classes.names))[samples.labels]]
         )
-        picks = rng.permutation(len(targets))[:_CANDIDATES]
-        candidates = cls(samples.features[picks], np.full(len(picks), np.median(start.widths)))
-        grown = start.grow(candidates, samples.features, targets, samples.folds(5, rng) == 0)
-        return grown.prune(samples.features, targets, keep=len(start.widths))
+        return start.adapt(
+            samples.features, targets, rng.permutation(len(targets)), samples.folds(5, rng) == 0
+        )
+
+    def adapt(self, features: Array, targets: Array, order: Labels, check: Flags) -> "RadialBasis":
+        """Grow, with the first rows in `order` as candidates, then prune."""
+        picks = order[:_CANDIDATES]
+        candidates = RadialBasis(features[picks], np.full(len(picks), np.median(self.widths)))
+        return self.grow(candidates, features, targets, check).prune(features, targets, keep=len(self.widths))
 
     @classmethod
     def from_class_means(cls, features: Array, labels: Labels) -> "RadialBasis":
@@ -65,9 +70,7 @@ class RadialBasis:
         nearest = np.sort(cdist(centres, centres), axis=1)[:, 1]
         return cls(centres, _OVERLAP * np.maximum(np.maximum(radii, nearest), 1e-6))
 
-    def grow(
-        self, candidates: "RadialBasis", features: Array, targets: Array, check: np.ndarray
-    ) -> "RadialBasis":
+    def grow(self, candidates: "RadialBasis", features: Array, targets: Array, check: Flags) -> "RadialBasis":
         """Eq. 39–41, by orthogonal least squares: add the candidate that removes most error, again and again.
 
         The `check` rows take no part in choosing. They say how many of the neurons to keep.
