@@ -157,6 +157,7 @@ class _Agent:
     def _tidy(self, stop: Event) -> None:
         store, settings, tidied = self._store, self._settings, None
         while not stop.is_set():
+            self._desk.sandbox.shrink()
             try:
                 if tidied != (changes := store.changes()) or store.photos.is_short_of_space():
                     store.drop_results(settings.keep_results)

@@ -9,6 +9,7 @@ from typing import Any
 
 from edge_agent.bundle.archive import how_to_train
 from edge_agent.errors import DiascreenError, Rejected, Ungradable
+from edge_agent.footprint import CORES
 from edge_agent.identity import Identity
 from edge_agent.metrics import SCANS, SCREENING_SECONDS
 from edge_agent.result import NO_MODEL, Result, Subject
@@ -24,6 +25,8 @@ from edge_agent.visits import local_time
 
 log = logging.getLogger(__name__)
 
+AT_ONCE = CORES + 4
+"""The scans that an intake has under way: enough to fill the cores while some wait for the disk."""
 UNFAMILIAR = 1.5
 UNCERTAIN = 0.5
 """A routine scan is uncertain when its score reaches this share of the referral threshold."""

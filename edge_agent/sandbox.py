@@ -1,108 +1,101 @@
-"""A second process for decoders, so that a file that crashes or hangs one costs only that file.
+"""Other processes for decoders, so that a file that crashes or hangs one costs only that file.
 
 A file is blamed only for what it does twice in a row, the second time in a fresh process. Nothing about it
 is remembered, so a power cut or a kill cannot count against it.
 """
 
 import logging
-import multiprocessing
-import os
-import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from threading import Lock
+from threading import Condition
 from typing import TypeVar
 
+from edge_agent.decoder import FAILURES, Decoder
 from edge_agent.errors import DiascreenError, Rejected
+from edge_agent.footprint import CORES
 
 log = logging.getLogger(__name__)
 
 START_SECONDS = 120
 CALL_SECONDS = 30
 TRIES = 2
+USUAL = max(CORES // 2, 1)
+"""How many processes may decode at once. The other cores run the models."""
+PATIENCE_SECONDS = 0.2
+"""After this wait a call gets one process more, so that a photo is not held up by a series or a hang."""
+QUEUE_SECONDS = 300
+IDLE_SECONDS = 60
 
 T = TypeVar("T")
 
 
 class Sandbox:
     def __init__(self) -> None:
-        self._lock = Lock()
-        self._worker: tuple[BaseProcess, Connection] | None = None
+        self._changed = Condition()
+        self._idle: list[Decoder] = []
+        """The one that was used last is last, and is used next."""
+        self._busy = 0
 
     def call(self, function: Callable[..., T], *arguments: object) -> T:
         """Raises the function's own DiascreenError, and `Rejected` for any other way in which it fails."""
-        with self._lock:
+        decoder = self._take_turn()
+        try:
             for _ in range(TRIES):
-                pipe = self._pipe()
-                with suppress(EOFError, OSError, MemoryError):
-                    pipe.send((function, arguments))
-                    if pipe.poll(CALL_SECONDS):
-                        answer: T | DiascreenError = pipe.recv()
-                        if isinstance(answer, DiascreenError):
-                            raise answer
-                        return answer
-                log.warning("The decoder crashed or hung, and is started again.")
-                self._end()
+                decoder = decoder or _started()
+                try:
+                    answer: T | DiascreenError = decoder.ask(function, arguments, CALL_SECONDS)
+                except BaseException as error:  # whatever it is, the socket may hold half a message
+                    decoder.end()
+                    decoder = None
+                    if not isinstance(error, FAILURES):
+                        raise
+                    log.warning("The decoder crashed or hung, and is started again.")
+                    continue
+                if isinstance(answer, DiascreenError):
+                    raise answer
+                return answer
+        finally:
+            with self._changed:
+                self._busy -= 1
+                self._idle += [decoder] if decoder else []
+                self._changed.notify()
         raise Rejected("The file crashes, stalls or overloads its decoder. Export it in another format.")
 
     def start(self) -> None:
         """Spares the first scan the wait."""
-        with self._lock:
-            self._pipe()
+        self.call(int)
+
+    def shrink(self) -> None:
+        """End the processes that have had no work of late, all but one."""
+        with self._changed:
+            while len(self._idle) > 1 and time.monotonic() - self._idle[0].last_used > IDLE_SECONDS:
+                self._idle.pop(0).end()
 
     def close(self) -> None:
-        with self._lock:
-            self._end()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._busy, TRIES * CALL_SECONDS)
+            while self._idle:
+                self._idle.pop().end()
 
-    def _pipe(self) -> Connection:
-        for _ in range(TRIES):
-            if self._worker:
-                break
-            context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs,), name="decoder")
-            with theirs:
-                process.start()
-            self._worker = process, ours
-            with suppress(EOFError, OSError):
-                if ours.poll(START_SECONDS) and ours.recv():
-                    break
-            self._end()
-        if not self._worker:
-            raise DiascreenError("The decoder's process does not start. Check that memory is free.")
-        return self._worker[1]
-
-    def _end(self) -> None:
-        if self._worker:
-            (process, pipe), self._worker = self._worker, None
-            pipe.close()
-            process.kill()
-            process.join(10)
+    def _take_turn(self) -> Decoder | None:
+        """None if the caller is to start one."""
+        with self._changed:
+            if not (
+                self._changed.wait_for(lambda: self._idle or self._busy < USUAL, PATIENCE_SECONDS)
+                or self._changed.wait_for(lambda: self._busy <= USUAL, QUEUE_SECONDS)
+            ):
+                raise DiascreenError("The device is too busy to open the scan. Send it again.")
+            self._busy += 1
+            return self._idle.pop() if self._idle else None
 
 
-def _serve(pipe: Connection) -> None:
-    # A stop is sent to every process of a service, and the scan under way must finish first.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    import edge_agent.tasks  # noqa: F401
-
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # a decoder's complaints may quote the file
-    with suppress(EOFError, OSError):  # the agent has gone
-        pipe.send(True)
-        while True:
-            call = pipe.recv()
-            signal.alarm(2 * CALL_SECONDS)  # ends a hang even if the agent has been killed
-            pipe.send(_answer(*call))
-            signal.alarm(0)
-            del call  # it may hold 200 MB
-
-
-def _answer(function: Callable[..., object], arguments: tuple[object, ...]) -> object:
-    try:
-        return function(*arguments)
-    except DiascreenError as refusal:
-        return refusal
-    except Exception as error:
-        return Rejected(f"The file could not be opened ({type(error).__name__}). Export it another way.")
+def _started() -> Decoder:
+    for _ in range(TRIES):
+        decoder = None
+        with suppress(*FAILURES):
+            (decoder := Decoder()).ask(int, (), START_SECONDS)
+            return decoder
+        if decoder:
+            decoder.end()
+    raise DiascreenError("The decoder's process does not start. Check that memory is free.")

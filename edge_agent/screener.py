@@ -3,12 +3,11 @@
 import hashlib
 import json
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from itertools import groupby, islice
 from pathlib import Path
+from threading import Semaphore
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +16,7 @@ from pydantic import ValidationError
 from edge_agent.bundle import Bundle
 from edge_agent.config import explain
 from edge_agent.errors import BundleError, Rejected, Ungradable
+from edge_agent.footprint import CORES, side_by_side
 from edge_agent.result import NO_MODEL, Result, Subject
 from edge_agent.runtime import Model
 from edge_agent.runtime.model import as_sent
@@ -25,7 +25,7 @@ from edge_agent.scans.scan import Scan, Source
 from edge_agent.tasks import TASKS, Readable, task_named
 
 _UNKNOWN = Subject()
-_AT_ONCE = 2  # one scan is decoded while another is in the model
+_MOST_AT_ONCE = 8
 
 
 class Screener:
@@ -45,6 +45,7 @@ class Screener:
             raise BundleError(f"The bundle's classes are not those of the task {manifest.task!r}.")
         self._gather = TASKS[manifest.task].gather
         self.model = Model(self.bundle, runtime, cache)
+        self._turns = Semaphore(CORES)  # more runs at once would be no faster, and each takes its own memory
         self.origin: dict[str, Any] = {"model": self.bundle.id, "backbone_id": self.bundle.backbone_id}
 
     def scans(self, sources: Iterable[Source | Scan]) -> Iterator[Scan]:
@@ -60,13 +61,7 @@ class Screener:
 
     def screen_all(self, sources: Iterable[Source | Scan]) -> Iterator[Result]:
         """Screen each of the `scans` in some files, yielding their results in order."""
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            waiting: deque[Future[Result]] = deque()
-            for scan in self.scans(sources):
-                waiting.append(pool.submit(self.screen, scan))
-                if len(waiting) > _AT_ONCE:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
+        return side_by_side(self.screen, self.scans(sources), min(CORES, _MOST_AT_ONCE))
 
     def heatmap(self, source: Source | Scan) -> bytes:
         """A PNG that shows what drove the result. Raises `Rejected` or `Ungradable` if there is none."""
@@ -83,7 +78,8 @@ class Screener:
 
     def grade(self, prepared: Readable) -> dict[str, Any]:
         """The fields of a finding. Raises `Ungradable`. The daemon prepares elsewhere, and calls this."""
-        reading = prepared.read(self.model)
+        with self._turns:
+            reading = prepared.read(self.model)
         features = as_sent(reading.features)
         classes, manifest = self.task.classes, self.bundle.manifest
         probabilities = self.model.probabilities(features[None])[0]

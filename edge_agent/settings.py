@@ -57,7 +57,7 @@ class AgentSettings(Settings):
     model: Annotated[list[Text], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = Field(
         []
     )
-    runtime: Literal["auto", "onnx", "tensorrt"] = "auto"
+    runtime: Literal["auto", "onnx", "onnx-fp32", "tensorrt"] = "auto"
     dicom_port: Port | None = None
     grpc_port: Port | None = None
     web_port: Port | None = None

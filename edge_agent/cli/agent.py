@@ -13,6 +13,7 @@ import typer
 from edge_agent.cli import console
 from edge_agent.cli.console import Home, Json
 from edge_agent.cli.predict import predict
+from edge_agent.footprint import keep_small
 
 HOME = console.default_home("agent")
 RESULT_COLUMNS = {
@@ -33,6 +34,7 @@ app.command()(predict)
 class Runtime(str, Enum):
     auto = "auto"
     onnx = "onnx"
+    onnx_fp32 = "onnx-fp32"
     tensorrt = "tensorrt"
 
 
@@ -178,4 +180,5 @@ def doctor(home: Home = HOME, as_json: Json = False) -> None:
 
 
 def main() -> None:
+    keep_small()
     console.run(app)

@@ -23,7 +23,8 @@ def predict(
         typer.Option(file_okay=False, help="Write each graded scan's heatmap or contours to this folder."),
     ] = None,
     runtime: Annotated[
-        Literal["auto", "onnx", "tensorrt"], typer.Option(help="auto uses TensorRT once its engine is built.")
+        Literal["auto", "onnx", "onnx-fp32", "tensorrt"],
+        typer.Option(help="auto uses TensorRT once its engine is built."),
     ] = "auto",
     as_json: Json = False,
 ) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address
 from socketserver import BaseServer
 from threading import Event, Thread
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from pydicom import Dataset, uid
@@ -66,6 +66,7 @@ class DicomListener:
             entity.add_supported_context(storage, TRANSFER_SYNTAXES)
         handlers: Any = [
             (evt.EVT_CONN_OPEN, _Ration),
+            (evt.EVT_CONN_CLOSE, _release_probe),
             (evt.EVT_REQUESTED, self._check_title),
             (evt.EVT_C_STORE, self._store),
             (evt.EVT_ACSE_RECV, self._finish),  # unlike EVT_RELEASED, before the sender gets its answer
@@ -168,6 +169,13 @@ class _Ration:
 
     def _answered(self, _: evt.Event) -> None:
         self._received = 0
+        self._association.dul._idle_timer.restart()  # the sender was not silent: it waited for us
+
+
+def _release_probe(event: evt.Event) -> None:
+    """A check of the port connects and closes. pynetdicom would keep its place among the associations."""
+    if event.assoc.requestor.primitive is None:
+        event.assoc.dul.to_user_queue.put(cast(Any, None))
 
 
 def _status(code: int, comment: str | None = None) -> Dataset:

@@ -1,22 +1,18 @@
 """The watched folder: each file is screened once it has stopped changing, and is only ever read."""
 
-import heapq
 import logging
 import time
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from threading import Event
-from typing import NamedTuple
+from threading import Event, Lock
 
-from edge_agent.desk import Desk
+from edge_agent.desk import AT_ONCE, Desk
 from edge_agent.errors import DiascreenError
 from edge_agent.intake.finder import Finder
+from edge_agent.intake.lane import Job, Lane
 from edge_agent.intake.pattern import PathPattern
 from edge_agent.intake.routing import route
 from edge_agent.result import Result, Subject
@@ -31,18 +27,11 @@ from edge_agent.tasks import task_for
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
+CHECK_SECONDS = 1.0
 RETRY_SECONDS = 5.0
 BEYOND_MENDING = (FILE_TOO_LARGE, TOO_LARGE, SEVERAL)
 """Refusals that would stand whatever a writer went on to add."""
-
-Job = Iterator[float]
-"""Work in steps of one scan. After each it says how many seconds to wait before the next."""
-
-
-class Turn(NamedTuple):
-    due: float
-    number: int
-    job: Job
+BULKY_BYTES = 64 * 2**20
 
 
 @dataclass
@@ -78,26 +67,27 @@ class WatchedFolder:
         self._unsorted: dict[FileVersion, float] = {}
         """When each file was noticed that may yet turn out to be part of a group."""
         self._groups: dict[str, Group] = {}
-        self._numbers = count()
-        self._arrivals: SimpleQueue[Turn] = SimpleQueue()
-        self._waiting: list[Turn] = []
-        self._ready: deque[Job] = deque()
+        self._grouping = Lock()
+        self._usual = Lane()
+        self._bulky = Lane()
+        """Series and large files go one at a time, beside the rest: they take seconds, and much memory."""
 
     def run(self, stop: Event) -> None:
         finished = Event()
-        with ThreadPoolExecutor(1, "finder") as pool:
-            finding = pool.submit(Finder(self._root, self._notice, self._forget_missing).run, finished)
+        lanes = [self._bulky, *[self._usual] * AT_ONCE]
+        with ThreadPoolExecutor(1 + len(lanes), "folder") as pool:
             try:
-                newest = False
-                while not stop.is_set() and not finding.done():
-                    self._gather()
-                    if self._ready:
-                        # Both ends in turn: a patient in the chair does not wait for a backlog.
-                        self._step(self._ready.pop() if newest else self._ready.popleft())
-                        newest = not newest
+                running = [pool.submit(Finder(self._root, self._notice, self._forget_missing).run, finished)]
+                running += [pool.submit(lane.work) for lane in lanes]
+                while not any(each.done() for each in running):
+                    if stop.wait(CHECK_SECONDS):
+                        break
             finally:
                 finished.set()
-        finding.result()
+                self._usual.close()
+                self._bulky.close()
+        for each in running:
+            each.result()
 
     def _notice(self, path: str) -> None:
         if not (file := FileVersion.of(path)):
@@ -108,7 +98,7 @@ class WatchedFolder:
             self._latest[path] = file
             if not is_side_file(Path(path)):
                 self._unsorted[file] = time.monotonic()
-                self._later(self._settle, self._sort(file))
+                self._usual.add(self._sort(file), self._settle)
 
     def _forget_missing(self) -> None:
         seen, self._seen = self._seen, set()
@@ -120,50 +110,37 @@ class WatchedFolder:
                 for path in gone:
                     self._latest.pop(path, None)
 
-    def _later(self, seconds: float, job: Job) -> None:
-        self._arrivals.put(Turn(time.monotonic() + seconds, next(self._numbers), job))
-
-    def _gather(self) -> None:
-        try:
-            while True:
-                idle = not self._ready and not self._waiting
-                heapq.heappush(self._waiting, self._arrivals.get(block=idle, timeout=TICK_SECONDS))
-        except Empty:
-            pass
-        if self._waiting and not self._ready:
-            time.sleep(min(TICK_SECONDS, max(0, self._waiting[0].due - time.monotonic())))
-        while self._waiting and self._waiting[0].due <= time.monotonic():
-            self._ready.append(heapq.heappop(self._waiting).job)
-
-    def _step(self, job: Job) -> None:
-        if seconds := next(job, None):
-            self._later(seconds, job)
-        elif seconds is not None:
-            self._ready.appendleft(job)
-
     def _sort(self, file: FileVersion) -> Job:
         """Screen a file, or add it to its group."""
         path = Path(file.path)
-        kind = kind_of(path) if self._unchanged(file) else None
+        if not self._unchanged(file):
+            self._unsorted.pop(file, None)
+            return
+        task = route(kind := kind_of(path), path, self._root)
+        if kind.group is not None and task == task_for(kind):
+            with self._grouping:
+                if kind.key not in self._groups:
+                    self._groups[kind.key] = Group()
+                    self._bulky.add(self._await_group(task, kind.key, kind.files))
+                self._groups[kind.key].files[file.path] = file
+                self._groups[kind.key].grown = time.monotonic()
+                self._unsorted.pop(file, None)
+            return
         self._unsorted.pop(file, None)
-        if not kind:
-            return
-        task = route(kind, path, self._root)
-        if kind.group is None or task != task_for(kind):
-            # A table that is cut short still opens, and its last number may lack a digit.
-            yield from self._screen(task, [file], doubtful=kind.name == "table" and _ends_mid_line(path))
-            return
-        if kind.key not in self._groups:
-            self._groups[kind.key] = Group()
-            self._later(0, self._await_group(task, kind.key, kind.files))
-        self._groups[kind.key].files[file.path] = file
-        self._groups[kind.key].grown = time.monotonic()
+        # A table that is cut short still opens, and its last number may lack a digit.
+        job = self._screen(task, [file], doubtful=kind.name == "table" and _ends_mid_line(path))
+        if file.size > BULKY_BYTES or kind.name in ("nifti", "zip"):
+            self._bulky.add(job)
+        else:
+            yield from job
 
     def _await_group(self, task: str, key: str, whole: int | None) -> Job:
-        group = self._groups[key]
-        while len(group.files) != whole and self._may_grow(group):
+        while True:
+            with self._grouping:
+                if len((group := self._groups[key]).files) == whole or not self._may_grow(group):
+                    del self._groups[key]
+                    break
             yield TICK_SECONDS
-        del self._groups[key]
         yield from self._screen(task, list(group.files.values()), key)
 
     def _may_grow(self, group: Group) -> bool:
@@ -197,7 +174,7 @@ class WatchedFolder:
                     may_wait = False
                     yield self._patience
         for file in filter(self._unchanged, new):  # they join the file that has changed
-            self._later(0, self._sort(file))
+            self._usual.add(self._sort(file))
 
     def _commit_scans(
         self, task: str, new: list[FileVersion], key: str | None, may_wait: bool

@@ -8,14 +8,13 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from edge_agent.desk import Desk
+from edge_agent.desk import AT_ONCE, Desk
 from edge_agent.errors import DiascreenError
 from edge_agent.intake.inference import InferenceService
 from edge_agent.scans import MAX_FILE_BYTES
 from edge_agent.wire.v1 import inference_pb2
 from edge_agent.wire.v1.inference_pb2_grpc import add_GRPCInferenceServiceServicer_to_server
 
-WORKERS = 4
 MAX_CALLS = 64
 GRACE_SECONDS = 10
 
@@ -26,7 +25,7 @@ class GrpcListener:
     def __init__(self, desk: Desk, port: int) -> None:
         options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_FILE_BYTES + 2**16)]
         self._server = server = grpc.server(
-            ThreadPoolExecutor(WORKERS, "grpc"), options=options, maximum_concurrent_rpcs=MAX_CALLS
+            ThreadPoolExecutor(AT_ONCE, "grpc"), options=options, maximum_concurrent_rpcs=MAX_CALLS
         )
         add_GRPCInferenceServiceServicer_to_server(InferenceService(desk), server)
         self._health = health.HealthServicer()

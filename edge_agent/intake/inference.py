@@ -3,12 +3,14 @@
 import json
 import math
 from importlib.metadata import version
+from itertools import takewhile
 
 import grpc
 
 from edge_agent.bundle.archive import how_to_train
-from edge_agent.desk import Desk
+from edge_agent.desk import AT_ONCE, Desk
 from edge_agent.errors import DiascreenError
+from edge_agent.footprint import side_by_side
 from edge_agent.intake.pattern import EYES, GROUPS
 from edge_agent.result import NO_MODEL, Subject
 from edge_agent.scans.scan import Scan
@@ -59,8 +61,8 @@ class InferenceService(GRPCInferenceServiceServicer):
         model = NO_MODEL if lacking else self._require(task, wanted, context)
         try:
             files, subject = _scans(request), _subject(request)
-            scans = self._desk.scans(task, files)
-            answers = [self._take(scan, subject, task) for scan in scans if context.is_active()]
+            scans = takewhile(lambda _: context.is_active(), self._desk.scans(task, files))
+            answers = list(side_by_side(lambda scan: self._take(scan, subject, task), scans, AT_ONCE))
         except ValueError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"Bad request: {error}.")
         except MemoryError:
@@ -83,7 +85,7 @@ class InferenceService(GRPCInferenceServiceServicer):
 
     def _version(self, task: str, wanted: str) -> str | None:
         screener = self._desk.screeners().get(task)
-        return screener.bundle.id if screener and wanted in ("", screener.bundle.id) else None
+        return screener.origin["model"] if screener and wanted in ("", screener.origin["model"]) else None
 
     def _require(self, task: str, wanted: str, context: grpc.ServicerContext) -> str:
         if not (found := self._version(task, wanted)):

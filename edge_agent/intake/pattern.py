@@ -21,7 +21,7 @@ class PathPattern:
     def __init__(self, expression: str) -> None:
         try:
             self._pattern = re.compile(expression)
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise DiascreenError(
                 f"The pattern is not a regular expression: {error}. One that is: {EXAMPLE}"
             ) from error

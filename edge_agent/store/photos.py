@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from pathlib import Path
+from threading import Lock
 
 from edge_agent.files import write_atomically
 from edge_agent.store.database import Database, StoreError
@@ -21,6 +22,8 @@ class Photos:
         self._database = database
         self._home = home
         self._folder = home / "photos"
+        self._writers = [Lock() for _ in range(256)]
+        """By name: a file that another thread is writing can be seen before it is safe."""
 
     def read(self, scan_id: str) -> bytes | None:
         """None if the scan was rejected, or has been dropped."""
@@ -43,20 +46,25 @@ class Photos:
     def is_short_of_space(self) -> bool:
         return self.free_bytes() < 1.5 * RESERVE_BYTES
 
+    def stage(self, scan_id: str, content: bytes) -> None:
+        """The slow half of `keep`, which can be done beforehand, while others have the database."""
+        self.write(self._folder / scan_id, content)
+
     def keep(self, db: sqlite3.Connection, scan_id: str, content: bytes) -> None:
         """Within the transaction that commits the scan's result."""
-        self.write(self._folder / scan_id, content)
+        self.stage(scan_id, content)  # an earlier copy may have been dropped since it was staged
         db.execute("INSERT OR IGNORE INTO photos VALUES (?, ?)", (scan_id, len(content)))
 
     def write(self, file: Path, content: bytes) -> None:
         """`file` is named by its content, so one that is there is left alone."""
         try:
-            if file.exists():
-                return
-            if self.free_bytes() < RESERVE_BYTES + len(content):
-                raise StoreError(FULL)
-            file.parent.mkdir(exist_ok=True, mode=0o700)
-            write_atomically(file, content, 0o600)
+            with self._writers[hash(file.name) % len(self._writers)]:
+                if file.exists():
+                    return
+                if self.free_bytes() < RESERVE_BYTES + len(content):
+                    raise StoreError(FULL)
+                file.parent.mkdir(exist_ok=True, mode=0o700)
+                write_atomically(file, content, 0o600)
         except OSError as error:
             raise StoreError(f"Cannot write to {file.parent}: {error.strerror}. Check the disk.") from error
 

@@ -1,8 +1,13 @@
 """A home's results. Each is committed with its outbox item, so neither exists without the other."""
 
 import json
+import sqlite3
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 from edge_agent.errors import DiascreenError
 from edge_agent.result import NO_MODEL, Result
@@ -21,6 +26,15 @@ DATABASE = "agent.db"
 _SITE = "site"
 
 
+@dataclass
+class _Arrival:
+    result: Result
+    content: bytes | None
+    evidence: Evidence | None
+    standing: Result | None = None
+    """Set once it is on disk."""
+
+
 class Store:
     def __init__(self, home: Path) -> None:
         self._home = home
@@ -32,6 +46,8 @@ class Store:
         self.reports = Reports(self._database)
         self.files = ScreenedFiles(self._database)
         self.instances = Instances(self._database, self.photos, home)
+        self._arrivals: deque[_Arrival] = deque()
+        self._committing = Lock()
 
     @classmethod
     def find(cls, home: Path) -> "Store | None":
@@ -59,21 +75,41 @@ class Store:
 
         `content` is the scan, to keep. With `evidence`, a report is queued for the PACS.
         """
+        if content:
+            self.photos.stage(result.scan_id, content)
+        self._arrivals.append(own := _Arrival(result, content, evidence))
+        # Whoever comes first commits all that have come meanwhile, with one wait for the disk.
+        with self._committing:
+            together = [] if own.standing else [self._arrivals.popleft() for _ in range(len(self._arrivals))]
+            if any(each is not own for each in together):
+                with suppress(Exception):  # each then tries alone, and meets only its own fault
+                    self._commit(together)
+            return own.standing or self._commit([own])[0]
+
+    def _commit(self, arrivals: list[_Arrival]) -> list[Result]:
         with self._database.writing() as db:
-            if content:  # even for a scan that has a result: its sender is told that it is safe
-                self.photos.keep(db, result.scan_id, content)
-            earlier = load_case(db, result.scan_id)
-            if earlier and _rank(earlier.result) >= _rank(result):
-                return earlier.result
-            db.execute(
-                "INSERT OR REPLACE INTO results (scan_id, fields, features, correction, read)"
-                " SELECT ?, ?, ?, max(correction), max(read) FROM results WHERE scan_id = ?",
-                (result.scan_id, json.dumps(result.to_json()), result.features, result.scan_id),
-            )
-            index_case(db, result.scan_id, None)
-            enqueue(db, result.scan_id, Item(result=result_to_proto(result)))
-            if evidence:
-                queue_report(db, result.scan_id, evidence)
+            standing = [self._add(db, each.result, each.content, each.evidence) for each in arrivals]
+        for each, result in zip(arrivals, standing, strict=True):
+            each.standing = result
+        return standing
+
+    def _add(
+        self, db: sqlite3.Connection, result: Result, content: bytes | None, evidence: Evidence | None
+    ) -> Result:
+        if content:  # even for a scan that has a result: its sender is told that it is safe
+            self.photos.keep(db, result.scan_id, content)
+        earlier = load_case(db, result.scan_id)
+        if earlier and _rank(earlier.result) >= _rank(result):
+            return earlier.result
+        db.execute(
+            "INSERT OR REPLACE INTO results (scan_id, fields, features, correction, read)"
+            " SELECT ?, ?, ?, max(correction), max(read) FROM results WHERE scan_id = ?",
+            (result.scan_id, json.dumps(result.to_json()), result.features, result.scan_id),
+        )
+        index_case(db, result.scan_id, None)
+        enqueue(db, result.scan_id, Item(result=result_to_proto(result)))
+        if evidence:
+            queue_report(db, result.scan_id, evidence)
         return result
 
     def results(self) -> Iterator[Result]:

@@ -12,9 +12,9 @@ from edge_agent.tasks.ecg import Ecg
 from edge_agent.tasks.heart_risk import HeartRisk
 from edge_agent.tasks.heart_risk.rows import gather_rows
 from edge_agent.tasks.retina import Retina
-from edge_agent.tasks.task import Prepared, Readable, Reading, Task
+from edge_agent.tasks.task import Readable, Reading, Task
 
-__all__ = ["TASKS", "Prepared", "Readable", "Reading", "Task", "task_for", "task_named"]
+__all__ = ["TASKS", "Readable", "Reading", "Task", "task_for", "task_named"]
 
 
 @dataclass(frozen=True)

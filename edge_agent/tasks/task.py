@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from edge_agent.decision import Classes
-from edge_agent.heatmap import draw_heatmap
 from edge_agent.runtime import Model
 from edge_agent.runtime.onnx import Floats
 from edge_agent.scans.pixels import Pixels
@@ -32,20 +31,6 @@ class Readable(Protocol):
 
     def explain(self, model: Model) -> bytes:
         """A PNG that lets a person check the result."""
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A photo, whose features are the backbone's embedding."""
-
-    tensor: Floats
-    picture: Pixels
-
-    def read(self, model: Model) -> Reading:
-        return Reading(model.embed(self.tensor))
-
-    def explain(self, model: Model) -> bytes:
-        return draw_heatmap(self.picture, model.evidence(self.tensor))
 
 
 class Task(Protocol):

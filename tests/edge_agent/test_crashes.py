@@ -79,8 +79,7 @@ def test_a_scan_that_crashes_the_decoder_is_rejected_and_the_agent_goes_on(
 
         # A decoder that dies for another cause, such as the system's memory killer, blames no scan.
         for child in psutil.Process(agent.process.pid).children():
-            if "spawn_main" in " ".join(child.cmdline()):
-                child.kill()
+            child.kill()
         shutil.copy(photo_files[1], agent.camera / "later_l.jpg")
         agent.reaches(results=3)
     found = {case.result.patient_id: case.result for case in agent.cases()}

@@ -30,6 +30,8 @@ _ONLY_UCI = {"cp": {4}, "slope": {3}, "thal": {6, 7}}
 _NEVER_UCI = {"cp": {0}, "slope": {0}, "thal": {0, 1, 2}}
 # These count from 0 here, and many forms count them from 1.
 _FROM_ZERO = ("sex", "fbs", "restecg", "exang")
+# Excel saves a long number as 1.23457E+11, which would put many people under one ID.
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,9 +53,10 @@ class Patient(Scan):
 
     def identify(self, content: bytes, stated: Subject) -> Subject:
         """What the site says of a file cannot be true of each patient in it."""
-        patient, accession = (self.row.cells.get(name) or None for name in ("patient_id", "accession"))
+        cells = (self.row.cells.get(name, "") for name in ("patient_id", "accession"))
+        patient, accession = (cell if cell and not _ROUNDED.fullmatch(cell) else None for cell in cells)
         own = Subject(patient_id=patient, accession=accession)
-        return reconcile(own, replace(stated, eye=None)) if self.alone else own
+        return reconcile(own, replace(stated, eye=None) if self.alone else Subject())
 
 
 def gather_rows(sources: Iterable[Source]) -> Iterator[Scan]:

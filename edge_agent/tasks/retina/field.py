@@ -1,10 +1,11 @@
 """Finding a fundus photo's field of view, and taking the camera's colour and lighting out of it."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from edge_agent.config import Settings
@@ -13,6 +14,7 @@ from edge_agent.runtime.onnx import Floats
 from edge_agent.scans.photo import Pixels, read_photo
 
 _SKETCH = 256
+_CORNERS = [0, 0, -1, -1], [0, -1, 0, -1]
 _NO_FIELD = (
     "No retina can be seen: the photo is blank or too dark. Check the lens cap and flash, and retake it."
 )
@@ -65,8 +67,13 @@ def cut_out(photo: Pixels, box: tuple[float, float, float, float], size: int) ->
     columns, rows = _overlap(left, width, photo.shape[1], size), _overlap(top, height, photo.shape[0], size)
     square = np.zeros((size, size, *photo.shape[2:]), np.uint8)
     target = square[rows[1], columns[1]]
-    method = cv2.INTER_AREA if width > size else cv2.INTER_CUBIC
-    target[:] = cv2.resize(photo[rows[0], columns[0]], target.shape[1::-1], interpolation=method)
+    source, (high, wide) = photo[rows[0], columns[0]], target.shape[:2]
+    if width > size and source.shape[0] <= 2 * high and source.shape[1] <= 2 * wide:
+        # The same averages as in one step, which is slow unless it enlarges or halves.
+        target[:] = _halved(cv2.resize(source, (2 * wide, 2 * high), interpolation=cv2.INTER_AREA), 1)
+    else:
+        method = cv2.INTER_AREA if width > size else cv2.INTER_CUBIC
+        target[:] = cv2.resize(source, (wide, high), interpolation=method)
     return square
 
 
@@ -85,13 +92,13 @@ def _outline(photo: Pixels) -> Floats:
     red, green, blue = cv2.split(sketch)
     brightest, darkest = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
     coloured = cv2.subtract(brightest, darkest) > 12
-    level = np.median(brightest[coloured]) if coloured.mean() > 0.02 else np.percentile(brightest, 75)
+    in_colour = np.count_nonzero(coloured) > 0.02 * coloured.size
+    level = quantile(brightest[coloured], 0.5) if in_colour else quantile(brightest, 0.75)
     lit = brightest > max(0.12 * level, 6)
-    if coloured.mean() > 0.02:
-        # A white or grey frame, or a caption, is colourless and touches the edge; glare in the eye does not.
-        _, regions = cv2.connectedComponents((lit & ~coloured).astype(np.uint8))
-        corners = regions[[0, 0, -1, -1], [0, -1, 0, -1]]
-        lit &= ~np.isin(regions, corners[corners > 0])
+    # A white or grey frame, or a caption, is colourless and touches the edge; glare in the eye does not.
+    if in_colour and (colourless := lit & ~coloured)[_CORNERS].any():
+        _, regions = cv2.connectedComponents(colourless.astype(np.uint8))
+        lit &= ~(colourless & np.isin(regions, regions[_CORNERS]))
     solid = cv2.morphologyEx(lit.astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     shapes, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     largest = max(shapes, key=cv2.contourArea, default=None)
@@ -101,22 +108,40 @@ def _outline(photo: Pixels) -> Floats:
     return cast(Floats, hull.astype(np.float32))
 
 
-def contrast(pixels: Pixels, mask: Pixels, surround: float) -> Floats:
-    """Each channel's departure from its local mean, over that mean; 0 outside the field."""
-    inside = cast(Floats, cv2.copyTo(pixels, mask).astype(np.float32))
-    coarse = (len(mask) // 8,) * 2
-    total, weight = (
-        cv2.GaussianBlur(cv2.resize(x, coarse, interpolation=cv2.INTER_AREA), (0, 0), surround * coarse[0])
-        for x in (inside, mask.astype(np.float32))
-    )
-    local = cv2.resize(total / (weight[..., None] + 1e-4), mask.shape)
-    # The 10 keeps noise from being magnified where a channel is nearly black.
-    return cast(Floats, cv2.copyTo((inside - local) / (local + 10), mask))
-
-
 def normalise(pixels: Pixels, mask: Pixels, preparation: Preparation) -> Floats:
-    """The backbone's input: local contrast, channel first, each channel scaled by its spread."""
-    planes = np.ascontiguousarray(contrast(pixels, mask, preparation.surround).transpose(2, 0, 1))
-    spread = np.abs(planes).sum(axis=(1, 2), keepdims=True) / np.float32(max(cv2.countNonZero(mask), 1))
-    planes /= 2 * spread + 0.01
-    return np.clip(planes, -8, 8, out=planes)
+    """The backbone's input, channel first: the departure from the local mean, over that mean and its spread.
+
+    It is 0 outside the field. Each plane is worked on in place, so that it stays in the processor's cache.
+    """
+    side, area = len(mask), max(cv2.countNonZero(mask), 1)
+    planes = np.empty((3, side, side), np.float32)
+
+    def surround(plane: Floats) -> Floats:
+        return cast(Floats, cv2.GaussianBlur(_halved(plane, 3), (0, 0), preparation.surround * (side // 8)))
+
+    planes[0] = mask
+    weight, local = surround(planes[0]) + 1e-4, np.empty_like(planes[0])
+    for plane, channel in zip(planes, cv2.split(pixels), strict=True):
+        np.multiply(channel, mask, out=plane)
+        # The 10 keeps noise from being magnified where a channel is nearly black.
+        cv2.resize(surround(plane) / weight + 10, (side, side), local)
+        plane += 10
+        plane /= local
+        plane -= 1
+        plane *= mask
+        plane *= 1 / (2 * cv2.norm(plane, cv2.NORM_L1) / area + 0.01)
+        plane.clip(-8, 8, out=plane)
+    return planes
+
+
+def quantile(values: NDArray[Any], share: float) -> float:
+    """The nearest value. NumPy's own interpolates, which takes five times as long."""
+    rank = round(share * (values.size - 1))
+    return float(np.partition(values.astype(np.float32), rank, axis=None)[rank])
+
+
+def _halved(image: NDArray[Any], times: int) -> NDArray[Any]:
+    """OpenCV averages areas several times faster in halves than in one step."""
+    for _ in range(times):
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_AREA)
+    return image

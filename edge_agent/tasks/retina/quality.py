@@ -4,6 +4,7 @@ A clinic stops trusting a screener that refuses photos a grader would read, so e
 range of real graded photos, the poor ones included.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -12,7 +13,7 @@ import numpy as np
 from edge_agent.config import Settings
 from edge_agent.errors import Ungradable
 from edge_agent.runtime.onnx import Floats
-from edge_agent.tasks.retina.field import FieldOfView
+from edge_agent.tasks.retina.field import FieldOfView, quantile
 
 _SIDE = 224
 
@@ -72,28 +73,29 @@ class Measures:
 def measure(field: FieldOfView) -> Measures:
     pixels = cv2.resize(field.pixels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     mask = cv2.resize(field.mask, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
-    turned = mask[::-1, ::-1]
+    turned = cv2.flip(mask, -1)
     # Away from the rim, whose edge would count as detail.
     inner = cv2.erode(mask, np.ones((13, 13), np.uint8), borderValue=(0,)) > 0
-    if not inner.any():
+    if not (count := np.count_nonzero(inner)):
         raise Ungradable(_PARTIAL)
-    red, green, blue = (channel[inner] for channel in cv2.split(pixels))
+    planes = cv2.split(pixels)
+    red, green, blue = (channel[inner] for channel in planes)
     brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    grey = pixels[..., 1] + np.float32(0.25) * pixels[..., 0]
-    sharp, soft, softer, local = (
-        cv2.GaussianBlur(grey, (0, 0), sigma)[inner] for sigma in (0.7, 1.4, 2.8, 4)
-    )
-    fine, coarse = (np.percentile(np.abs(band) / (local + 10), 90) for band in (sharp - soft, soft - softer))
+    grey = planes[1] + np.float32(0.25) * planes[0]
+    sharp, soft, softer, local = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.4, 2.8, 4))
+    bands = (np.abs(band) / (local + 10) for band in (sharp - soft, soft - softer))
+    fine, coarse = (quantile(band[inner], 0.9) for band in bands)
+    area = np.count_nonzero(mask)
     return Measures(
-        brightness=float(np.median(brightest)),
-        dark=float(np.mean(brightest < 25)),
-        white=float(np.mean(darkest > 200)),
-        warm=float(np.mean(red > 1.05 * blue)),
-        area=float(mask.mean()),
-        symmetry=float(np.minimum(mask, turned).sum() / np.maximum(mask, turned).sum()),
-        squareness=float(mask.sum() / np.prod(cv2.boundingRect(mask)[2:])),
-        detail=float(fine),
-        sharpness=float(fine / (coarse + 1e-9)),
+        brightness=quantile(brightest, 0.5),
+        dark=np.count_nonzero(brightest < 25) / count,
+        white=np.count_nonzero(darkest > 200) / count,
+        warm=np.count_nonzero(red > 1.05 * blue) / count,
+        area=area / mask.size,
+        symmetry=np.count_nonzero(mask & turned) / np.count_nonzero(mask | turned),
+        squareness=area / math.prod(cv2.boundingRect(mask)[2:]),
+        detail=fine,
+        sharpness=fine / (coarse + 1e-9),
     )
 
 
