@@ -39,7 +39,7 @@ def train(
         str | None, typer.Option(help="densenet (default), iscnn-1, iscnn-2 or iscnn-3.")
     ] = None,
     head: Annotated[
-        str | None, typer.Option(help="rbf, dense-rbf, linear or predictor. Default: the task's.")
+        str | None, typer.Option(help="rbf, dense-rbf, hanman, linear or predictor. Default: the task's.")
     ] = None,
     weights: Annotated[
         str | None,
@@ -94,6 +94,9 @@ def tune(
     labels: Labels,
     out: Out,
     sensitivity: Sensitivity = None,
+    threshold_only: Annotated[
+        bool, typer.Option("--threshold-only", help="Keep the head's scores, and set only where it refers.")
+    ] = False,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     patient_pattern: Pattern = None,
     one_per_patient: OnePerPatient = False,
@@ -107,7 +110,7 @@ def tune(
 
     bundle = Bundle.open(source)
     examples = read_labels(labels, task_named(bundle.manifest.task).classes, patient_pattern, one_per_patient)
-    _finish(tune_bundle(bundle, examples, sensitivity, seed), out, as_json)
+    _finish(tune_bundle(bundle, examples, sensitivity, seed, threshold_only), out, as_json)
 
 
 def _finish(tuned: "Tuned", out: Path, as_json: bool) -> None:
