@@ -36,7 +36,10 @@ def load_settings(kind: type[S], file: Path | None, **flags: object) -> S:
         try:
             saved = tomli.loads(file.read_text(encoding="utf-8-sig"))
         except ValueError as error:
-            raise DiascreenError(f"{file} is not valid UTF-8 TOML: {error}") from error
+            raise DiascreenError(
+                f"{file} is not valid UTF-8 TOML: {error}. Write each setting as name = value, with text in "
+                "straight single quotes."
+            ) from error
     try:
         return kind.model_validate(saved | {name: flag for name, flag in flags.items() if flag is not None})
     except ValidationError as error:

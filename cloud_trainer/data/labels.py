@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from edge_agent.tasks.heart_risk.values import to_number
 FILE_HEADINGS = ("image", "image_name", "filename", "path", "id_code", "image_id")
 _COLUMNS = {
     "file": FILE_HEADINGS,
-    "grade": ("retinopathy_grade", "level", "diagnosis", "label"),
+    "grade": ("retinopathy_grade", "dr_grade", "adjudicated_dr_grade", "level", "diagnosis", "label"),
     "patient": ("patient_id",),
     "split": ("set", "subset"),
 }
@@ -98,21 +99,27 @@ class Folder:
         index = defaultdict(list)
         for file in find_scans([self._root.absolute()]):
             if file.suffix.lower() in _IMAGES:
-                *above, name = map(str.casefold, file.parts)
-                for start, last in product(range(len(above) + 1), (name, file.stem.casefold())):
+                *above, name = map(_folded, file.parts)
+                stem = Path(name.removesuffix(".gz")).stem
+                for start, last in product(range(len(above) + 1), {name, stem}):
                     index[(*above[start:], last)].append(file)
         return index
 
     def find(self, name: str) -> Path:
         given = Path(name.replace("\\", "/"))
-        if (self._root / given).is_file():
+        if os.path.isfile(self._root / given):  # noqa: PTH113 (Path's raises on a name that is too long)
             return self._root / given
-        matches = self._by_ending.get(tuple(map(str.casefold, given.parts)), [])
+        matches = self._by_ending.get(tuple(map(_folded, given.parts)), [])
         if len(matches) > 1:
             raise ValueError(f"{name!r} could be {matches[0]} or {matches[1]}; give its path")
         if not matches:
-            raise ValueError(f"there is no image {name!r} in {self._root}")
+            raise ValueError(f"there is no image {name!r} in or below {self._root}, the table's folder")
         return matches[0]
+
+
+def _folded(name: str) -> str:
+    """macOS and Windows spell one accented letter in two ways."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 Located = tuple[Path | Scan, tuple[Path, ...]]
@@ -185,7 +192,7 @@ def _folder_rows(root: Path) -> list[Row]:
 
 def _label(text: str, classes: Classes) -> int:
     names = [plain(name) for name in classes.names]
-    if plain(text) in names:
+    if plain(text) in names and "?" not in text:
         return names.index(plain(text))
     if alias := classes.aliases.get(re.sub(r"[.,]0+$", "", text).upper()):
         return classes.names.index(alias)
@@ -219,5 +226,5 @@ def _patient(row: Row, file: Path | Scan, pattern: re.Pattern[str] | None, one_p
 def _compiled(pattern: str | None) -> re.Pattern[str] | None:
     try:
         return re.compile(pattern) if pattern else None
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise DiascreenError(f"--patient-pattern is not a regular expression: {error}") from error

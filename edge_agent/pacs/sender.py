@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event
+from typing import Any
 
 from pydicom.uid import ComprehensiveSRStorage, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import AE
+from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
 
@@ -31,8 +32,9 @@ def associate(archive: Archive, own_title: str) -> Iterator[Association]:
     entity = AE(own_title)
     entity.connection_timeout = entity.acse_timeout = entity.dimse_timeout = TIMEOUT_SECONDS
     entity.add_requested_context(ComprehensiveSRStorage, [ExplicitVRLittleEndian, ImplicitVRLittleEndian])
+    handlers: Any = [(evt.EVT_CONN_OPEN, _limit_waits)]
     try:
-        link = entity.associate(archive.host, archive.port, ae_title=archive.title)
+        link = entity.associate(archive.host, archive.port, ae_title=archive.title, evt_handlers=handlers)
     except OSError as error:
         raise DiascreenError(f"Cannot find the PACS at {archive.host}. Check its name.") from error
     if not link.is_established:
@@ -44,6 +46,11 @@ def associate(archive: Archive, own_title: str) -> Iterator[Association]:
         yield link
     finally:
         link.release()
+
+
+def _limit_waits(event: Any) -> None:
+    """pynetdicom clears the socket's timeout once connected, and then waits for ever on half a message."""
+    event.assoc.dul.socket.socket.settimeout(TIMEOUT_SECONDS)
 
 
 class ReportSender:

@@ -24,7 +24,7 @@ from edge_agent.result import Eye, Subject
 from edge_agent.scans.dicom_frames import vetted
 from edge_agent.scans.finding import MAX_FILE_BYTES
 from edge_agent.scans.pixels import check_pixels
-from edge_agent.wire.limits import check_text
+from edge_agent.scans.subject import as_identifier
 
 # pydicom's plugin for each, named so that whatever else is installed cannot change a result.
 _PLUGINS = {
@@ -48,11 +48,17 @@ _PLUGINS = {
 TRANSFER_SYNTAXES = tuple(syntax for syntax in _PLUGINS if syntax != uid.JPEGExtended12Bit)
 """What to offer a sender, lossless first. JPEG Extended is left out, as only its 8-bit form can be read."""
 
+MAX_FRAMES = 10_000
+
 _IMAGE_GROUP = 0x0028
+_PIXEL_GROUP = 0x7FE0
 _INFLATED_AT_ONCE = 4096
 _FOLLOWS_PIXELS = re.compile(rb"\xfa\xff\xfa\xff|\xfc\xff\xfc\xff|.[\x7f-\xff].\x00", re.DOTALL)
 """Signatures, padding, or the start of a later group."""
-_MOST_READS = 300_000  # about 100,000 tags
+_MOST_READS = 900_000  # about 300,000 tags
+_MOST_ITEMS = 100_000
+_ITEM = b"\xfe\xff\x00\xe0"
+_TOO_MANY_TAGS = "The DICOM file is damaged, or has too many tags. Export it again."
 _EYES: dict[str, Eye] = {"L": "left", "R": "right"}
 
 # pydicom quotes the value of any tag that it finds odd, in its log and in a warning.
@@ -85,13 +91,22 @@ def open_dataset(content: bytes, *, pixels: bool = True) -> Dataset:
             if pixels:
                 _require_whole_pixels(dataset, inflated)
             dataset.file_meta = FileMetaDataset(meta)
-            return dataset
-        dataset = pydicom.dcmread(_Rationed(content), stop_before_pixels=not pixels, force=True)
+        else:
+            dataset = pydicom.dcmread(_Rationed(content), stop_before_pixels=not pixels, force=True)
+        # A sequence of stated length is parsed only when it is used, and so is not rationed.
+        unrationed = (value for tag, value in _unparsed(dataset) if tag >> 16 != _PIXEL_GROUP)
+        if sum(value.count(_ITEM) for value in unrationed) > _MOST_ITEMS:
+            raise Rejected(_TOO_MANY_TAGS)
         if not dataset.file_meta.get("TransferSyntaxUID"):
             implicit, little = dataset.original_encoding
             explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
             dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
         return dataset
+
+
+def held_bytes(dataset: Dataset) -> int:
+    """Of a dataset that has just been opened. A deflated one may hold a thousand times its file's size."""
+    return sum(len(value) for _, value in _unparsed(dataset))
 
 
 def subject_of(dataset: Dataset) -> Subject:
@@ -122,6 +137,8 @@ def stated_frames(dataset: Dataset) -> int:
     """From the tags alone. Raises `Rejected` if they hold too many pixels."""
     with rejecting_damage():
         frames = max(int(dataset.get("NumberOfFrames") or 1), 1)
+        if frames > MAX_FRAMES:
+            raise Rejected(f"The DICOM file is over the limit of {MAX_FRAMES:,} frames. Export fewer.")
         check_pixels(frames * (dataset.get("Rows") or 0) * (dataset.get("Columns") or 0))
         return frames
 
@@ -149,14 +166,13 @@ def read_frames(dataset: Dataset) -> tuple[NDArray[Any], str]:
         return values if several else values[None], str(found["photometric_interpretation"])
 
 
+def _unparsed(dataset: Dataset) -> Iterator[tuple[int, bytes]]:
+    return ((raw.tag, raw.value) for raw in dataset.values() if isinstance(raw.value, bytes))
+
+
 def _text(dataset: Dataset, keyword: str) -> str | None:
     value = dataset.get(keyword) or ""
-    text = ("\\".join(value) if isinstance(value, MultiValue) else str(value)).strip(" \0")
-    try:
-        check_text(keyword, text, required=True)
-    except ValueError:  # the hub would refuse the whole result for it
-        return None
-    return text
+    return as_identifier(("\\".join(value) if isinstance(value, MultiValue) else str(value)).strip(" \0"))
 
 
 def _inflate(deflated: bytes) -> bytes:
@@ -165,7 +181,9 @@ def _inflate(deflated: bytes) -> bytes:
     for start in range(0, len(deflated), _INFLATED_AT_ONCE):
         size += len(inflater.decompress(deflated[start : start + _INFLATED_AT_ONCE]))
         if size > MAX_FILE_BYTES:
-            raise Rejected(f"The DICOM file unpacks to over {MAX_FILE_BYTES >> 20} MB. Export it smaller.")
+            raise Rejected(
+                f"The DICOM file unpacks to over the limit of {MAX_FILE_BYTES >> 20} MB. Export it smaller."
+            )
         if inflater.eof:
             break
     return zlib.decompress(deflated, -zlib.MAX_WBITS, size)
@@ -189,5 +207,5 @@ class _Rationed(io.BytesIO):
     def read(self, size: int | None = -1, /) -> bytes:
         self._reads += 1
         if self._reads > _MOST_READS:
-            raise Rejected("The DICOM file is damaged, or has too many tags. Export it again.")
+            raise Rejected(_TOO_MANY_TAGS)
         return super().read(size)

@@ -10,9 +10,16 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from edge_agent.errors import Rejected, Ungradable
-from edge_agent.scans.dicom import count_frames, open_dataset, read_frames, rejecting_damage
-from edge_agent.scans.finding import read_scan
-from edge_agent.scans.nifti import MAX_VOXELS, Cine
+from edge_agent.scans.dicom import (
+    MAX_FRAMES,
+    count_frames,
+    held_bytes,
+    open_dataset,
+    read_frames,
+    rejecting_damage,
+)
+from edge_agent.scans.finding import MAX_SERIES_BYTES, read_scan
+from edge_agent.scans.nifti import MAX_VOXELS, TOO_MANY_VOXELS, Cine
 from edge_agent.scans.scan import Source
 
 _SAME_SLICE_MM = 0.5
@@ -58,13 +65,21 @@ def stacks(files: Sequence[Source]) -> list[list[Source]]:
 
 
 def read_dicom_cine(files: Sequence[bytes]) -> Cine:
-    opened = [open_dataset(file) for file in files]
+    opened, size = [], 0
+    for dataset in map(open_dataset, files):
+        if (size := size + held_bytes(dataset)) > MAX_SERIES_BYTES:
+            raise Rejected(TOO_MANY_VOXELS)
+        opened.append(dataset)
     with rejecting_damage():
         # An image that was sent twice counts once.
         datasets = list({(str(d.get("SOPInstanceUID")), d.get("PixelData")): d for d in opened}.values())
         first = datasets[0]
         if sum(count_frames(d) * d.Rows * d.Columns for d in datasets) > MAX_VOXELS:
-            raise Rejected(f"The series has over {MAX_VOXELS:,} voxels, the limit. Send only the cine stack.")
+            raise Rejected(TOO_MANY_VOXELS)
+        if sum(map(count_frames, datasets)) > MAX_FRAMES:
+            raise Rejected(
+                f"The series is over the limit of {MAX_FRAMES:,} frames. Send only the cine stack."
+            )
         shared = ("Modality", "PatientID", "StudyInstanceUID", "Rows", "Columns", "SamplesPerPixel")
         if first.get("Modality") != "MR" or any(
             d.get(tag) != first.get(tag) for d in datasets for tag in shared
@@ -74,6 +89,8 @@ def read_dicom_cine(files: Sequence[bytes]) -> Cine:
         order, slice_mm = _arrange(planes)
         _require_stated_images(datasets, order.shape[1])
         images = [image for dataset in datasets for image in _images(dataset)]
+        if len(images) != len(planes):  # some frames have no place of their own
+            raise Ungradable(_NOT_A_STACK)
         frames = np.array(
             [[images[n] * planes[n].rescale[0] + planes[n].rescale[1] for n in phase] for phase in order.T]
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from edge_agent.errors import Rejected
 
 MAX_FILE_BYTES = 200 * 2**20
+MAX_SERIES_BYTES = 512 * 2**20
 FILE_TOO_LARGE = f"The file is over the limit of {MAX_FILE_BYTES >> 20} MB. Export it smaller."
 
 _SIDE_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "dicomdir"}

@@ -1,10 +1,7 @@
 """Gathering the files of an MRI scan, and packing them as one zip file."""
 
 import hashlib
-import io
 import json
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,13 +9,13 @@ from pathlib import Path
 
 from edge_agent.errors import Rejected, Ungradable
 from edge_agent.result import Subject
-from edge_agent.scans.finding import is_dicom, is_side_file, read_scan
+from edge_agent.scans.finding import MAX_SERIES_BYTES, is_dicom, is_side_file, read_scan
 from edge_agent.scans.kinds import PHASE, kind_of
 from edge_agent.scans.nifti import Cine, join_phases, read_nifti
 from edge_agent.scans.scan import Scan, Source
 from edge_agent.scans.subject import identify
+from edge_agent.zips import pack, unpack
 
-MAX_SERIES_BYTES = 512 * 2**20
 MAX_SERIES_FILES = 2000
 
 _BODY = "body.json"
@@ -52,11 +49,7 @@ class Series(Scan):
             members[name] = content
         if self.height_cm and self.weight_kg:
             members[_BODY] = json.dumps({"height_cm": self.height_cm, "weight_kg": self.weight_kg}).encode()
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
-            for name in sorted(members):
-                archive.writestr(zipfile.ZipInfo(name), members[name])
-        return packed.getvalue()
+        return pack(dict(sorted(members.items())))
 
     def identify(self, content: bytes, stated: Subject) -> Subject:
         return identify(first_dicom(content), stated)
@@ -102,7 +95,7 @@ def read_cine(content: bytes) -> Cine:
         raise Ungradable("The zip file is not one DICOM series or one NIfTI scan. Send each scan by itself.")
     try:
         return replace(cine, **{n: float(json.loads(body)[n]) for n in ("height_cm", "weight_kg") if body})  # type: ignore[arg-type]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise Rejected(f"{_BODY} must give height_cm and weight_kg as numbers.") from error
 
 
@@ -115,11 +108,10 @@ def _unpack(content: bytes) -> Iterator[tuple[str, bytes]]:
         yield "", content
         return
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            files = [f for f in archive.infolist() if not f.is_dir() and not is_side_file(Path(f.filename))]
-            if len(files) > MAX_SERIES_FILES or sum(file.file_size for file in files) > MAX_SERIES_BYTES:
+        members = unpack(content, MAX_SERIES_BYTES, Rejected(_TOO_LARGE))
+        for number, (name, file) in enumerate(one for one in members if not is_side_file(Path(one[0]))):
+            if number == MAX_SERIES_FILES:
                 raise Rejected(_TOO_LARGE)
-            for file in files:
-                yield file.filename, archive.read(file)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
-        raise Rejected("The zip file is cut short, damaged or encrypted. Send it again.") from error
+            yield name, file
+    except ValueError as error:
+        raise Rejected(f"The zip file cannot be read: {error}. Zip the scan again.") from error

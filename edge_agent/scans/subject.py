@@ -4,6 +4,7 @@ import logging
 
 from edge_agent.result import Subject
 from edge_agent.scans.finding import is_dicom
+from edge_agent.wire.limits import check_text
 
 log = logging.getLogger(__name__)
 
@@ -11,7 +12,7 @@ log = logging.getLogger(__name__)
 def identify(content: bytes, stated: Subject) -> Subject:
     """A DICOM file's tags, with their gaps filled from `stated`. Raises `Rejected` if they do not open."""
     if not is_dicom(content):
-        return stated
+        return reconcile(Subject(), stated)
     from edge_agent.scans.dicom import open_dataset, subject_of
 
     return reconcile(subject_of(open_dataset(content, pixels=False)), stated)
@@ -28,11 +29,20 @@ def reconcile(tagged: Subject, stated: Subject) -> Subject:
         log.warning("A scan and its file name give different patients, so it has none.")
         return Subject(eye=eye)
     return Subject(
-        patient_id=tagged.patient_id or stated.patient_id,
-        accession=tagged.accession or stated.accession,
+        patient_id=as_identifier(tagged.patient_id or stated.patient_id),
+        accession=as_identifier(tagged.accession or stated.accession),
         eye=eye,
         study_uid=tagged.study_uid or stated.study_uid,
     )
+
+
+def as_identifier(text: str | None) -> str | None:
+    """None where it is blank, or the hub would refuse the whole result for it."""
+    try:
+        check_text("an identifier", text or "", required=True)
+    except ValueError:
+        return None
+    return text
 
 
 def _differ(one: str | None, other: str | None) -> bool:

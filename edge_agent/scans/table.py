@@ -1,23 +1,20 @@
 """The one reader of tables, as people and spreadsheets save them."""
 
-import csv
-import io
 import re
-import warnings
-import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
 from edge_agent.errors import DiascreenError
+from edge_agent.scans.table_lines import MAX_LINES, MAX_TABLE_BYTES, Lines, Unsplit, separations, sheets
 
-MAX_TABLE_BYTES = 200 * 2**20
-MAX_COLUMNS = 256
-"""Of a workbook; any further ones are not read."""
+MAX_SCAN_ROWS = 20_000
+"""Of a table whose rows are scans."""
+
 _MOST_TITLE_ROWS = 20
-
-Lines = Iterator[tuple[str, list[str]]]
+_NOT_UTF_8 = "is not UTF-8 text. Save the file as 'CSV UTF-8' or as .xlsx."
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Colle
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise DiascreenError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MB. Split it.")
     try:
-        rows = parse_table(path.read_bytes(), columns, required)
+        rows = parse_table(path.read_bytes(), columns, required, most_rows=MAX_LINES)
     except DiascreenError as error:
         raise DiascreenError(f"{path}: {error}") from error
     if long := next((row for row in rows if row.surplus > 0), None):
@@ -57,68 +54,47 @@ def parse_table(
     columns: Mapping[str, Sequence[str]],
     required: Collection[str],
     unheaded: Sequence[str] = (),
+    most_rows: int = MAX_SCAN_ROWS,
 ) -> list[Row]:
     """The rows under the first line that names the `required` columns, in CSV or in each sheet of a workbook.
 
     `columns` gives the other headings that each may go by, the preferred ones first. `unheaded` gives the
     columns of a table that starts with numbers; its last may be absent.
     """
-    workbook, tables = content.startswith(b"PK\3\4"), []
-    for lines in _sheets(content) if workbook else _separations(content):
+    workbook, headed = content.startswith(b"PK\3\4"), False
+    if not workbook and b"\0" in content:  # as in UTF-16, and in Excel's old format
+        raise DiascreenError(f"The table {_NOT_UTF_8}")
+    rows: list[Row] = []
+    for lines in sheets(content) if workbook else separations(content):
+        if table := _table(lines, columns, required, unheaded, workbook):
+            headed = True
+            rows += islice(table, most_rows + 1 - len(rows))
+            if len(rows) > most_rows:
+                raise DiascreenError(f"The table is over the limit of {most_rows:,} rows. Split it.")
+            if not workbook:
+                break
+    if headed:
+        return rows
+    wanted = " and ".join(f"{name!r} (or {', '.join(columns[name])})" for name in required)
+    raise DiascreenError(f"The table needs a header row with the columns {wanted}.")
+
+
+def _table(
+    lines: Lines,
+    columns: Mapping[str, Sequence[str]],
+    required: Collection[str],
+    unheaded: Sequence[str],
+    aligned: bool,
+) -> Iterator[Row] | None:
+    """None if no header is found."""
+    with suppress(Unsplit):
         for number, (place, header) in enumerate(islice(lines, _MOST_TITLE_ROWS)):
-            if not number and _is_unheaded(header, len(unheaded)):
+            if not number and not aligned and _is_unheaded(header, len(unheaded)):
                 lines, header = chain([(place, header)], lines), list(unheaded[: len(header)])
             found = _find_columns(header, columns)
             if all(name in found for name in required):
-                tables.append(list(_rows(lines, header, found)))
-                break
-        if tables and not workbook:
-            break
-    if not tables:
-        wanted = " and ".join(f"{name!r} (or {', '.join(columns[name])})" for name in required)
-        raise DiascreenError(f"The table needs a header row with the columns {wanted}.")
-    return list(chain(*tables))
-
-
-def _separations(content: bytes) -> Iterator[Lines]:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DiascreenError("The file is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
-
-    def split(delimiter: str) -> Lines:
-        lines = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        try:
-            yield from ((f"line {lines.line_num}", cells) for cells in lines)
-        except csv.Error as error:
-            raise DiascreenError(f"At line {lines.line_num}: {error}. Check its quotes.") from error
-
-    return map(split, ",;\t|")
-
-
-def _sheets(content: bytes) -> list[Lines]:
-    import openpyxl  # slow to import
-
-    warnings.filterwarnings("ignore", module=r"openpyxl(\.|$)")  # about styles, and quoting cells
-    try:
-        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_TABLE_BYTES:
-            raise DiascreenError(f"The workbook unpacks to over {MAX_TABLE_BYTES >> 20} MB. Split it.")
-        sheets = []
-        for count, sheet in enumerate(openpyxl.load_workbook(io.BytesIO(content), True, data_only=True), 1):
-            sheet.reset_dimensions()  # some programs state too few rows
-            lines = [
-                (f"sheet {count}, row {number}", ["" if cell is None else str(cell) for cell in cells])
-                for number, cells in enumerate(
-                    islice(sheet.iter_rows(max_col=MAX_COLUMNS, values_only=True), 2**20), 1
-                )
-                if cells.count(None) < len(cells)
-            ]
-            sheets.append(iter(lines))
-    except DiascreenError:
-        raise
-    except Exception as error:  # its XML and zip errors share no base class
-        raise DiascreenError("The file is not a whole Excel workbook. Save it again, as .xlsx.") from error
-    return list(sheets)
+                return _rows(lines, header, found, aligned)
+    return None
 
 
 def _is_unheaded(cells: list[str], width: int) -> bool:
@@ -144,15 +120,16 @@ def _find_columns(header: list[str], columns: Mapping[str, Sequence[str]]) -> di
     return found
 
 
-def _rows(lines: Lines, header: list[str], found: Mapping[str, int]) -> Iterator[Row]:
+def _rows(lines: Lines, header: list[str], found: Mapping[str, int], aligned: bool) -> Iterator[Row]:
+    """In a workbook the cells are `aligned`: none can slip into another column."""
     remarks = {name: _split(header[at])[1] for name, at in found.items()}
     named = max(at for at, heading in enumerate(header) if heading.strip()) + 1
     for place, cells in lines:
-        if "".join(cells).strip() and cells != header:
-            surplus = (
-                len(cells) - len(header)
-                if "".join(cells[len(header) :]).strip()
-                else min(len(cells) - named, 0)
-            )
-            cells = cells + [""] * len(header)
-            yield Row(place, {name: cells[at].strip() for name, at in found.items()}, remarks, surplus)
+        if not "".join(cells).strip() or (len(cells) >= named and cells[:named] == header[:named]):
+            continue
+        read = {name: cells[at].strip() if at < len(cells) else "" for name, at in found.items()}
+        if "\ufffd" in "".join(read.values()):
+            raise DiascreenError(f"At {place}: a cell {_NOT_UTF_8}")
+        more = "".join(cells[len(header) :]).strip()
+        surplus = len(cells) - len(header) if more else min(len(cells) - named, 0)
+        yield Row(place, read, remarks, 0 if aligned else surplus)

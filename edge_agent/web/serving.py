@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
@@ -21,6 +22,28 @@ from edge_agent.identity.tls import key_pem
 
 LOOPBACK = "127.0.0.1"
 MAX_CONNECTIONS = 200
+REQUEST_SECONDS = 30
+
+
+class _Impatient(H11Protocol):
+    """uvicorn waits for ever for a request's headers, so peers that vanish would use up every connection."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline = self.loop.call_later(REQUEST_SECONDS, self._give_up)
+
+    def on_response_complete(self) -> None:
+        self._deadline.cancel()
+        self._deadline = self.loop.call_later(REQUEST_SECONDS, self._give_up)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _give_up(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
 
 
 class WebServer:
@@ -41,6 +64,7 @@ class WebServer:
             proxy_headers=False,
             server_header=False,
             lifespan="off",
+            http=_Impatient,
             ws="none",
             limit_concurrency=MAX_CONNECTIONS,
             timeout_graceful_shutdown=2,

@@ -127,3 +127,29 @@ def test_nothing_of_a_test_row_is_trained_on(tmp_path):
     split = split_by_patient(clean + test + leaks, RETINOPATHY, 0.15, 0)
     assert split.test == test
     assert {*split.fit, *split.tuning} == set(clean)
+
+
+@pytest.mark.parametrize(
+    ("image", "text"),
+    [
+        ("train/10_left.jpeg", "image,level\n10_left,2\n"),
+        ("train_images/0024e1234567.png", "id_code,diagnosis\n0024e1234567,2\n"),
+        (
+            "1. Original Images/a. Training Set/IDRiD_001.jpg",
+            "Image name,Retinopathy grade,Risk of macular edema ,,,,\r\nIDRiD_001,2,1,,,,\r\n,,,,,,\r\n",
+        ),
+        ("IMAGES/IM0001.JPG", "image_id,adjudicated_dr_grade,adjudicated_dme\nIM0001.jpg,2,0\n"),
+        ("photos/1.2.840.17.dcm", "file,grade\n1.2.840.17,2\n"),
+        ("photos/Zoe\u0308.jpg", "file,grade\nZo\u00eb,2\n"),
+    ],
+    ids=["EyePACS", "APTOS", "IDRiD", "Messidor-2", "dots", "accents"],
+)
+def test_the_public_sets_tables_and_names_without_an_extension(read, tmp_path, image, text):
+    (tmp_path / image).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / image).touch()
+    assert [found[:2] for found in read(text, one_per_patient=True)] == [(Path(image).name, 2)]
+
+
+def test_every_missing_image_is_counted(read):
+    with pytest.raises(DiascreenError, match=r"(?s)line 2: there is no image 'xxx.*and 20 more"):
+        read("file,grade,patient\n" + f"{'x' * 300},0,1\n" * 30)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import socket
 import subprocess
 import urllib.request
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ import pydicom
 import pytest
 
 from cloud_trainer.demo.synthetic import paint
-from edge_agent import Screener, Subject
+from edge_agent import DiascreenError, Screener, Subject
 from edge_agent.pacs import sender
 from edge_agent.pacs.report import build_report, evidence_of
 from edge_agent.pacs.sender import ReportSender
@@ -115,6 +116,23 @@ def test_a_report_waits_out_an_outage_and_is_amended(tmp_path, bundle_file, phot
     replaced = read.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
     assert replaced.ReferencedSOPInstanceUID == first.SOPInstanceUID
     assert words(withdrawn) == "No result: the image is not of this patient. Disregard any earlier one."
+
+
+@pytest.mark.timeout(60)
+def test_a_pacs_that_stalls_in_mid_answer_is_given_up(monkeypatch):
+    monkeypatch.setattr(sender, "TIMEOUT_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def stall(stop):
+            listener.settimeout(30)
+            with listener.accept()[0] as link:
+                link.recv(2**16)
+                link.sendall(b"\2\0\0\0\1\0")  # the start of an acceptance
+                stop.wait()
+
+        archive = Archive("PACS", *listener.getsockname())
+        with running(stall), pytest.raises(DiascreenError, match="does not answer"):
+            sender.associate(archive, "DIASCREEN").__enter__()
 
 
 def test_a_cine_series_gets_one_report_with_its_measurements(tmp_path, bundle_file, mri):

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import http.client
+import socket
 import ssl
 from contextlib import closing, contextmanager
 from urllib.parse import urlencode
@@ -11,6 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from edge_agent import DiascreenError, Subject
+from edge_agent.web import serving as web
 from edge_agent.web import sessions
 from edge_agent.web.logins import Logins
 from edge_agent.web.operator.pages import OperatorPages
@@ -158,6 +160,27 @@ def test_prometheus_signs_in_and_wrong_passwords_are_slowed(ask_securely):
 
     assert scrape(f"grader:{PASSWORD}") == 200
     assert [scrape("grader:wrong") for _ in range(6)] == [401] * sessions.MAX_FAILURES + [429]
+
+
+def test_guesses_at_the_form_are_slowed_and_a_right_one_is_then_no_different(ask_securely):
+    guesses = ["wrong"] * sessions.MAX_FAILURES + ["wrong", PASSWORD]
+    statuses = [ask_securely("/login", {"name": "grader", "password": guess}).status for guess in guesses]
+    assert statuses == [403] * sessions.MAX_FAILURES + [429, 429]
+
+
+def test_a_name_rebound_to_a_site_with_logins_gets_only_the_sign_in(ask_securely):
+    assert ask_securely("/visits/a", Host="rebound.test").headers["Location"] == "/login"
+    form = {"name": "grader", "password": PASSWORD}
+    assert ask_securely("/login", form, Origin="https://other.test").status == 403
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET / HT", b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\nGET"])
+def test_a_connection_that_stalls_is_closed(desk, monkeypatch, sent):
+    monkeypatch.setattr(web, "REQUEST_SECONDS", 0.2)
+    server = WebServer(OperatorPages(desk, None).app(), 0)
+    with running(server.run), socket.create_connection(("127.0.0.1", server.port), 60) as link:
+        link.sendall(sent)
+        assert link.makefile("rb").read().count(b"HTTP/1.1 ") <= 1  # the read ends only with the link
 
 
 def test_a_password_is_long_and_never_stored(logins, tmp_path):
