@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ _MALLOC = {  # mallopt(3)
     -3: 4 * 2**20,  # M_MMAP_THRESHOLD: a photo's buffers are reused, and a larger scan's are given back
     -1: 16 * 2**20,  # M_TRIM_THRESHOLD
 }
+_scans: list[None] = []
 
 
 def keep_small() -> None:
@@ -29,6 +31,20 @@ def keep_small() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # glibc's alone
         for option, value in _MALLOC.items():
             mallopt(option, value)
+
+
+@contextmanager
+def one_more_scan() -> Iterator[None]:
+    _scans.append(None)
+    try:
+        yield
+    finally:
+        _scans.pop()
+
+
+def is_crowded() -> bool:
+    """Whether this process has so many scans under way that splitting one between cores only adds work."""
+    return 2 * len(_scans) > CORES
 
 
 def side_by_side(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from edge_agent.bundle import Bundle
 from edge_agent.config import explain
 from edge_agent.errors import BundleError, Rejected, Ungradable
-from edge_agent.footprint import CORES, side_by_side
+from edge_agent.footprint import CORES, one_more_scan, side_by_side
 from edge_agent.result import NO_MODEL, Result, Subject
 from edge_agent.runtime import Model
 from edge_agent.runtime.model import as_sent
@@ -114,7 +114,8 @@ def result_of(
         subject = scan.identify(content, subject)
         if scan.fault:
             raise Rejected(scan.fault)
-        finding = grade(content)
+        with one_more_scan():
+            finding = grade(content)
     except (Rejected, Ungradable) as refusal:
         status = "rejected" if isinstance(refusal, Rejected) else "ungradable"
         finding = {"status": status, "outcome": "retake", "reason": str(refusal)}

@@ -26,6 +26,9 @@ ROOT = Path(__file__).parents[2]
 PARTS = {  # module: title, and the seconds after which it is stopped
     "serving": ("A device against its peers", 900),
     "sizes": ("Tuning and the wire", 120),
+    "training": ("Training", 300),
+    "hub.ingest": ("The hub's ingest from 1,000 devices", 300),
+    "hub.queries": ("The hub's queries at a million results", 300),
     "interfaces": ("Every task through every interface", 400),
 }
 

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 from socketserver import BaseServer
@@ -155,7 +156,7 @@ class _Ration:
         link.socket.settimeout(IDLE_SECONDS)
         link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._receive, link.recv = link.recv, self._rationed
-        self._association = event.assoc
+        self._socket, self._association = link.socket, event.assoc
         self._received = 0
         event.assoc.bind(evt.EVT_DIMSE_SENT, self._answered)
 
@@ -165,6 +166,8 @@ class _Ration:
             log.warning("Dropped a DICOM sender that passed the limit of %d MB.", MAX_FILE_BYTES >> 20)
             self._association.dimse.message = None  # or it would stay until the garbage is collected
             raise OSError("too large")
+        if sys.platform == "linux":  # many senders hold back an image until its command is acknowledged
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         return self._receive(size)
 
     def _answered(self, _: evt.Event) -> None:
