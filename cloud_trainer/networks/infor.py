@@ -15,6 +15,22 @@ Gain = Callable[[Tensor], Tensor]
 _LEAST_VARIANCE = 1e-6  # values that are all alike belong fully, where Eq. 12 would give 0/0
 
 
+@dataclass(frozen=True)
+class SigmoidGain:
+    """Eq. 15 with a centre. With a `window`, it judges the mean of the square around each value."""
+
+    slope: float = 1
+    centre: float = 0
+    window: int = 1
+
+    def __post_init__(self) -> None:
+        _require_odd(self.window, 1)
+
+    def __call__(self, source: Tensor) -> Tensor:
+        judged = _local_mean(source, self.window) if self.window > 1 else source
+        return torch.sigmoid(self.slope * (judged - self.centre))
+
+
 def exponential_gain(source: Tensor) -> Tensor:
     """exp(−|x|), with each map scaled to a peak of 1, so that a stronger value is never made the weaker."""
     strength = source.abs()
@@ -39,16 +55,21 @@ class LocalGaussianGain:
     window: int = 3
 
     def __post_init__(self) -> None:
-        if self.window < 3 or self.window % 2 == 0:
-            raise ValueError("The window must be odd, and at least 3.")
+        _require_odd(self.window, 3)
 
     def __call__(self, source: Tensor) -> Tensor:
         source = source.float()  # a difference of squares is lost in bfloat16
-        mean, mean_square = (
-            avg_pool2d(x, self.window, 1, self.window // 2, count_include_pad=False)
-            for x in (source, source * source)
-        )
+        mean, mean_square = _local_mean(source, self.window), _local_mean(source * source, self.window)
         return _bell((source - mean) ** 2, (mean_square - mean * mean).relu())
+
+
+def _require_odd(window: int, least: int) -> None:
+    if window < least or window % 2 == 0:
+        raise ValueError(f"The window must be odd, and at least {least}.")
+
+
+def _local_mean(source: Tensor, window: int) -> Tensor:
+    return avg_pool2d(source, window, 1, window // 2, count_include_pad=False)
 
 
 def _bell(squares: Tensor, variance: Tensor) -> Tensor:

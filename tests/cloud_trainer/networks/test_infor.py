@@ -10,17 +10,26 @@ from cloud_trainer.networks.infor import (
     InforLayer,
     InforPool,
     LocalGaussianGain,
+    SigmoidGain,
     exponential_gain,
 )
 
 SQUARE = torch.tensor([[[[0.0, 1], [-1, 2]]]])
-GAINS = [torch.sigmoid, exponential_gain, GaussianGain(), LocalGaussianGain(), HanmanAnirbanGain(alpha=0.5)]
+GAINS = [
+    SigmoidGain(window=3),
+    exponential_gain,
+    GaussianGain(),
+    LocalGaussianGain(),
+    HanmanAnirbanGain(alpha=0.5),
+]
 
 
 @pytest.mark.parametrize(
     ("gain", "by_hand"),
     [
         (torch.sigmoid, [0, 0.7311, -0.2689, 1.7616]),
+        (SigmoidGain(slope=2, centre=1), [0, 0.5, -0.0180, 1.7616]),
+        (SigmoidGain(2, 0, window=3), [0, 0.7311, -0.7311, 1.4621]),  # every window's mean is 0.5
         (exponential_gain, [0, exp(-1 / 2), -exp(-1 / 2), 2 * exp(-1)]),  # the peak is 2
         (GaussianGain(), [0, exp(-0.1), -exp(-0.9), 2 * exp(-0.9)]),  # the mean is 0.5, the variance 1.25
         (HanmanAnirbanGain(), [0, exp(-1), -exp(-1), 2 * exp(-2)]),

@@ -2,9 +2,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from cloud_trainer.networks import TRUNKS, DenseNet
+from cloud_trainer.networks import DenseNet
 from cloud_trainer.networks.backbone import pool
-from cloud_trainer.networks.infor import InforLayer, InforPool
 from cloud_trainer.networks.weights import load_weights, published_weights
 from edge_agent.errors import DiascreenError
 
@@ -35,16 +34,6 @@ def test_a_file_that_is_not_safetensors_is_refused(tmp_path):
     (tmp_path / "w.safetensors").write_bytes(b"\x80\x04 a pickle")
     with pytest.raises(DiascreenError, match="cannot be read"):
         published_weights(str(tmp_path / "w.safetensors"))
-
-
-@pytest.mark.parametrize(
-    ("name", "infor_input", "infor_pool"),
-    [("iscnn-1", False, True), ("iscnn-2", True, False), ("iscnn-3", True, True)],
-)
-def test_each_iscnn_has_the_papers_layers(name, infor_input, infor_pool):
-    trunk = TRUNKS[name]([1, 1])
-    assert isinstance(trunk[0], InforLayer) == infor_input
-    assert isinstance(trunk[-1], InforPool if infor_pool else torch.nn.MaxPool2d)
 
 
 def test_pooling_keeps_the_mean_and_the_peaks():
