@@ -22,15 +22,13 @@ def verdicts(task: str) -> dict[str, Outcome]:
 class SecondRead:
     """A person's verdict on a scan. Raises ValueError if the label is not one of the task's `verdicts`.
 
-    The last to reach the hub stands, unless the hub already has a higher revision from the same device.
+    The last to reach the hub stands, unless its device has since made another.
     """
 
     scan_id: str
     task: str
     label: str
     reader: str
-    revision: int = 1
-    """A device counts its reads of each scan from 1, because its items may arrive in any order."""
     read_at: datetime | None = None
     """For people to see. Nothing is ordered by it."""
 
@@ -59,7 +57,6 @@ class Correction:
     accession: str | None
     eye: Eye | None
     author: str
-    revision: int = 1
 
     def __post_init__(self) -> None:
         if not self.author.strip():

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from cloud_trainer.hub.store.database import Database
 from cloud_trainer.hub.store.results import Author, Scan, editing
 from cloud_trainer.hub.store.tables import members
-from edge_agent.wire.limits import MAX_ID_LENGTH
+from edge_agent.wire.limits import MAX_ID_LENGTH, MAX_SUPERSEDED
 from edge_agent.wire.reads import correction_from_proto, read_from_proto, status_from_proto
 from edge_agent.wire.v1.reads_pb2 import Correction, SecondRead
 from edge_agent.wire.v1.uplink_pb2 import Batch, Item, Receipt, StatusReport
@@ -17,7 +17,7 @@ from edge_agent.wire.v1.uplink_pb2 import Batch, Item, Receipt, StatusReport
 log = logging.getLogger(__name__)
 
 _Body = Scan | SecondRead | Correction | StatusReport
-_Sound = list[tuple[Author, str, _Body, Receipt]]
+_Sound = list[tuple[Author, Item, _Body, Receipt]]
 
 
 def ingest(database: Database, site: str, device: str, batch: Batch) -> Receipt:
@@ -33,7 +33,7 @@ def ingest_together(database: Database, batches: Sequence[tuple[Author, Batch]])
     for (author, batch), receipt in zip(batches, receipts, strict=True):
         for item in batch.items:
             try:
-                sound.append((author, item.id, _checked(author, item), receipt))
+                sound.append((author, item, _checked(author, item), receipt))
             except ValueError as error:
                 receipt.refused.add(id=item.id, reason=str(error))
     if sound:
@@ -53,17 +53,17 @@ def _store(connection: sa.Connection, sound: _Sound) -> None:
     }
     now, reports = datetime.now(timezone.utc), []
     with editing(connection, scan_ids) as edit:
-        for author, item_id, body, receipt in sound:
+        for author, item, body, receipt in sound:
             try:
                 if isinstance(body, Scan):
                     edit.add(body)
                 elif isinstance(body, StatusReport):
                     reports.append({"of": author.name, "status": body.SerializeToString(), "status_at": now})
                 else:
-                    edit.amend(author, body, item_id)
-                receipt.acknowledged.append(item_id)
+                    edit.amend(author, body, item)
+                receipt.acknowledged.append(item.id)
             except ValueError as error:
-                receipt.refused.add(id=item_id, reason=str(error))
+                receipt.refused.add(id=item.id, reason=str(error))
     if reports:
         connection.execute(members.update().where(members.c.name == sa.bindparam("of")), reports)
 
@@ -71,6 +71,10 @@ def _store(connection: sa.Connection, sound: _Sound) -> None:
 def _checked(author: Author, item: Item) -> _Body:
     if not 0 < len(item.id) <= MAX_ID_LENGTH or "\0" in item.id:
         raise ValueError(f"an item's ID has 1 to {MAX_ID_LENGTH} characters, and no NUL")
+    if (earlier := item.supersedes) and (
+        len(earlier) > MAX_SUPERSEDED or max(map(len, earlier)) > MAX_ID_LENGTH
+    ):
+        raise ValueError(f"an item supersedes at most {MAX_SUPERSEDED} others, by their IDs")
     match item.WhichOneof("body"):
         case "result":
             return Scan.sent(author, item.result)

@@ -1,9 +1,7 @@
 """Taking in a scan's record as the hub has it, so that the device agrees with every gateway."""
 
-import json
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import replace
 
 from edge_agent.errors import DiascreenError
 from edge_agent.reads import Case, Correction, SecondRead
@@ -50,9 +48,6 @@ class Amended:
         if db.execute(waiting, (scan_id,)).fetchone():
             return False
         for column, change in changes.items():
-            [last] = db.execute(f"SELECT {column} FROM results WHERE scan_id = ?", (scan_id,)).fetchone()
-            # The count is this device's own: were it to fall, the hub would pass over its next change.
-            change = replace(change, revision=json.loads(last)["revision"] if last else 0)
             db.execute(f"UPDATE results SET {column} = ? WHERE scan_id = ?", (dump(change), scan_id))
         index_case(db, scan_id, before)
         amend_report(db, scan_id)

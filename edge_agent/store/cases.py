@@ -88,27 +88,24 @@ class Cases:
         return row[0] if row else None
 
     def add_read(self, read: SecondRead) -> None:
-        """Keep and queue a read, as the scan's next revision. Raises ValueError if a hub would refuse it."""
-        with self._amending(read.scan_id, "read") as (db, revision):
-            read = replace(read, revision=revision)
+        """Keep and queue a read. Raises ValueError if a hub would refuse it."""
+        with self._amending(read.scan_id) as db:
             enqueue(db, read.scan_id, Item(read=read_to_proto(read)))
             db.execute("UPDATE results SET read = ? WHERE scan_id = ?", (dump(read), read.scan_id))
 
     def correct(self, correction: Correction) -> None:
         """As `add_read`, for a correction."""
         scan_id = correction.scan_id
-        with self._amending(scan_id, "correction") as (db, revision):
-            correction = replace(correction, revision=revision)
+        with self._amending(scan_id) as db:
             enqueue(db, scan_id, Item(correction=correction_to_proto(correction)))
             db.execute("UPDATE results SET correction = ? WHERE scan_id = ?", (dump(correction), scan_id))
 
     @contextmanager
-    def _amending(self, scan_id: str, column: str) -> Iterator[tuple[sqlite3.Connection, int]]:
+    def _amending(self, scan_id: str) -> Iterator[sqlite3.Connection]:
         with self._database.writing() as db:
             if not (before := load_case(db, scan_id)):
                 raise DiascreenError("This device has no such scan.")
-            [last] = db.execute(f"SELECT {column} FROM results WHERE scan_id = ?", (scan_id,)).fetchone()
-            yield db, json.loads(last)["revision"] + 1 if last else 1
+            yield db
             index_case(db, scan_id, before)
             amend_report(db, scan_id)
 

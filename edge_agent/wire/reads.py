@@ -28,7 +28,6 @@ def read_from_proto(message: pb.SecondRead) -> SecondRead:
     _check(message, _READ)
     return SecondRead(
         **{name: getattr(message, name) for name in _READ},
-        revision=message.revision,
         read_at=message.read_at.ToDatetime(timezone.utc) if message.HasField("read_at") else None,
     )
 
@@ -48,7 +47,6 @@ def correction_from_proto(message: pb.Correction) -> Correction:
         accession=message.accession or None,
         eye=EYES.get(message.eye),
         author=message.author,
-        revision=message.revision,
     )
 
 

@@ -20,6 +20,7 @@ from edge_agent.wire.results import check_limits, outcome_to_proto, result_from_
 from edge_agent.wire.v1 import result_pb2
 from edge_agent.wire.v1.gateway_pb2 import Record
 from edge_agent.wire.v1.reads_pb2 import Correction, SecondRead
+from edge_agent.wire.v1.uplink_pb2 import Item
 
 _SUBJECT = ("patient_id", "accession")
 _SEARCHED = (
@@ -101,8 +102,8 @@ class Edit:
         self._replace(key, scan)
         self._apply_standing(key)
 
-    def amend(self, author: Author, message: SecondRead | Correction, item_id: str | None = None) -> None:
-        """The latest stands. A device's items, which have an ID, may come twice or out of order."""
+    def amend(self, author: Author, message: SecondRead | Correction, item: Item | None = None) -> None:
+        """The latest stands. A device's comes in an `item`, maybe twice or after one that supersedes it."""
         key, kind = (
             (author.site, message.scan_id),
             "read" if isinstance(message, SecondRead) else "correction",
@@ -113,11 +114,11 @@ class Edit:
         if record and isinstance(message, SecondRead) and message.task != record.result.task:
             raise ValueError("the read is of another task than the scan")
         same = sa.and_(_of(amendments, key), amendments.c.kind == kind)
-        sent = sa.select(amendments.c.item_id, amendments.c.revision).where(same)
-        revisions = dict(self._connection.execute(sent.where(amendments.c.sender == author.name)).all())
-        if item_id and item_id in revisions:
+        sent = sa.select(amendments.c.item_id, amendments.c.supersedes).where(same)
+        known = dict(self._connection.execute(sent.where(amendments.c.sender == author.name)).all())
+        if item and item.id in known:
             return
-        stands = not item_id or message.revision >= max(revisions.values(), default=0)
+        stands = not item or not any(item.id in superseded for superseded in known.values())
         content = message.SerializeToString()
         if stands:
             if (key, kind) in self._standing:
@@ -133,8 +134,8 @@ class Edit:
                 "scan_id": message.scan_id,
                 "kind": kind,
                 "sender": author.name,
-                "item_id": item_id,
-                "revision": message.revision,
+                "item_id": item.id if item else None,
+                "supersedes": list(item.supersedes) if item else [],
                 "stands": stands,
                 "patient_id": message.patient_id if stands and isinstance(message, Correction) else None,
                 "message": content if stands or kind == "read" else None,

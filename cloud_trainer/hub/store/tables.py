@@ -61,8 +61,9 @@ members = sa.Table(
     sa.Column("status_at", Time),
 )
 
-# SQLite uses a partial index only for a query that repeats its condition, word for word.
-TO_REVIEW = "picked_for_review AND read_label IS NULL"
+# SQLite uses a partial index only for a query that repeats its condition, word for word, and
+# prefers it to a full one only if the query fixes more of its columns.
+TO_REVIEW = "picked_for_review = true AND read_label IS NULL"
 STANDING_ALERT = "alert AND NOT acknowledged"
 
 # `position` moves with each change, and `arrival` does not. `record` is a diascreen.v1.Record, as a
@@ -102,8 +103,8 @@ results = sa.Table(
     sa.Index("results_by_patient", "site", "patient_id", "position"),
     _partial("results_by_accession", "accession IS NOT NULL", "site", "accession", "position"),
     sa.Index("results_by_visit", "visit", "position"),
-    _partial("results_by_read", "read_label IS NOT NULL", "site", "task", "received_at"),
-    _partial("results_to_review", TO_REVIEW, "site", "position"),
+    _partial("results_by_read", "read_label IS NOT NULL", "site", "task", "status", "received_at"),
+    _partial("results_to_review", TO_REVIEW, "site", "picked_for_review", "position"),
     sa.Index("results_by_device", "device", "task", "arrival"),
 )
 
@@ -119,7 +120,7 @@ amendments = sa.Table(
     sa.Column("kind", sa.String, nullable=False),
     sa.Column("sender", sa.String, nullable=False),
     sa.Column("item_id", sa.String),
-    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("supersedes", sa.JSON, nullable=False),
     sa.Column("stands", sa.Boolean, nullable=False),
     sa.Column("patient_id", sa.String),
     sa.Column("message", sa.LargeBinary),

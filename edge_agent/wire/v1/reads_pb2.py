@@ -26,15 +26,15 @@ from edge_agent.wire.v1 import result_pb2 as diascreen_dot_v1_dot_result__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64iascreen/v1/reads.proto\x12\x0c\x64iascreen.v1\x1a\x19\x64iascreen/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x01\n\nSecondRead\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05label\x18\x03 \x01(\t\x12\x0e\n\x06reader\x18\x04 \x01(\t\x12\x10\n\x08revision\x18\x05 \x01(\r\x12+\n\x07read_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xad\x01\n\nCorrection\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x17\n\npatient_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x1e\n\x03\x65ye\x18\x04 \x01(\x0e\x32\x11.diascreen.v1.Eye\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12\x10\n\x08revision\x18\x06 \x01(\rB\r\n\x0b_patient_idB\x0c\n\n_accessionb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64iascreen/v1/reads.proto\x12\x0c\x64iascreen.v1\x1a\x19\x64iascreen/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"w\n\nSecondRead\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05label\x18\x03 \x01(\t\x12\x0e\n\x06reader\x18\x04 \x01(\t\x12+\n\x07read_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x9b\x01\n\nCorrection\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x17\n\npatient_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x1e\n\x03\x65ye\x18\x04 \x01(\x0e\x32\x11.diascreen.v1.Eye\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\tB\r\n\x0b_patient_idB\x0c\n\n_accessionb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edge_agent.wire.v1.reads_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SECONDREAD']._serialized_start=103
-  _globals['_SECONDREAD']._serialized_end=240
-  _globals['_CORRECTION']._serialized_start=243
-  _globals['_CORRECTION']._serialized_end=416
+  _globals['_SECONDREAD']._serialized_start=102
+  _globals['_SECONDREAD']._serialized_end=221
+  _globals['_CORRECTION']._serialized_start=224
+  _globals['_CORRECTION']._serialized_end=379
 # @@protoc_insertion_point(module_scope)

@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 @_typing.final
 class SecondRead(_message.Message):
     """A person's verdict on a scan. It supersedes the model's. The last to reach the hub stands, unless
-    the hub already has a higher revision from the same device.
+    the hub already has an item that supersedes it (see Item).
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -30,7 +30,6 @@ class SecondRead(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     READER_FIELD_NUMBER: _builtins.int
-    REVISION_FIELD_NUMBER: _builtins.int
     READ_AT_FIELD_NUMBER: _builtins.int
     scan_id: _builtins.str
     task: _builtins.str
@@ -39,8 +38,6 @@ class SecondRead(_message.Message):
     """One of the task's classes, "ungradable" or "other_disease"."""
     reader: _builtins.str
     """Who gave it."""
-    revision: _builtins.int
-    """A device counts its reads of each scan from 1, because its items may arrive in any order."""
     @_builtins.property
     def read_at(self) -> _timestamp_pb2.Timestamp:
         """For people to see. Nothing is ordered by it."""
@@ -52,12 +49,11 @@ class SecondRead(_message.Message):
         task: _builtins.str = ...,
         label: _builtins.str = ...,
         reader: _builtins.str = ...,
-        revision: _builtins.int = ...,
         read_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["read_at", b"read_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "read_at", b"read_at", "reader", b"reader", "revision", b"revision", "scan_id", b"scan_id", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "read_at", b"read_at", "reader", b"reader", "scan_id", b"scan_id", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -74,7 +70,6 @@ class Correction(_message.Message):
     ACCESSION_FIELD_NUMBER: _builtins.int
     EYE_FIELD_NUMBER: _builtins.int
     AUTHOR_FIELD_NUMBER: _builtins.int
-    REVISION_FIELD_NUMBER: _builtins.int
     scan_id: _builtins.str
     patient_id: _builtins.str
     """Each replaces the result's, and one that is absent clears it."""
@@ -82,7 +77,6 @@ class Correction(_message.Message):
     eye: _result_pb2.Eye.ValueType
     author: _builtins.str
     """Who made it."""
-    revision: _builtins.int
     def __init__(
         self,
         *,
@@ -91,11 +85,10 @@ class Correction(_message.Message):
         accession: _builtins.str | None = ...,
         eye: _result_pb2.Eye.ValueType = ...,
         author: _builtins.str = ...,
-        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_patient_id", b"_patient_id", "accession", b"accession", "patient_id", b"patient_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_patient_id", b"_patient_id", "accession", b"accession", "author", b"author", "eye", b"eye", "patient_id", b"patient_id", "revision", b"revision", "scan_id", b"scan_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accession", b"_accession", "_patient_id", b"_patient_id", "accession", b"accession", "author", b"author", "eye", b"eye", "patient_id", b"patient_id", "scan_id", b"scan_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__accession: _TypeAlias = _typing.Literal["accession"]  # noqa: Y015
     _WhichOneofArgType__accession: _TypeAlias = _typing.Literal["_accession", b"_accession"]  # noqa: Y015

@@ -27,7 +27,7 @@ from edge_agent.wire.v1 import reads_pb2 as diascreen_dot_v1_dot_reads__pb2
 from edge_agent.wire.v1 import result_pb2 as diascreen_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64iascreen/v1/uplink.proto\x12\x0c\x64iascreen.v1\x1a\x1a\x64iascreen/v1/gateway.proto\x1a\x18\x64iascreen/v1/reads.proto\x1a\x19\x64iascreen/v1/result.proto\"$\n\x12ListAmendedRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\"*\n\x05\x42\x61tch\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.diascreen.v1.Item\"\xca\x01\n\x04Item\x12\n\n\x02id\x18\x01 \x01(\t\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x14.diascreen.v1.ResultH\x00\x12(\n\x04read\x18\x03 \x01(\x0b\x32\x18.diascreen.v1.SecondReadH\x00\x12.\n\ncorrection\x18\x04 \x01(\x0b\x32\x18.diascreen.v1.CorrectionH\x00\x12,\n\x06status\x18\x05 \x01(\x0b\x32\x1a.diascreen.v1.StatusReportH\x00\x42\x06\n\x04\x62ody\"\xcd\x01\n\x0cStatusReport\x12\x18\n\x10software_version\x18\x01 \x01(\t\x12\x0f\n\x07pending\x18\x02 \x01(\x04\x12\x0f\n\x07refused\x18\x03 \x01(\x04\x12\x36\n\x06models\x18\x04 \x03(\x0b\x32&.diascreen.v1.StatusReport.ModelsEntry\x1aI\n\x0bModelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.diascreen.v1.RunningModel:\x02\x38\x01\"P\n\x0cRunningModel\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07runtime\x18\x02 \x01(\t\x12\x14\n\x07release\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_release\"V\n\x07Receipt\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x14\n\x0c\x61\x63knowledged\x18\x02 \x03(\t\x12&\n\x07refused\x18\x03 \x03(\x0b\x32\x15.diascreen.v1.Refusal\"%\n\x07Refusal\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t2\x8a\x01\n\x06Uplink\x12\x35\n\x07\x44\x65liver\x12\x13.diascreen.v1.Batch\x1a\x15.diascreen.v1.Receipt\x12I\n\x0bListAmended\x12 .diascreen.v1.ListAmendedRequest\x1a\x18.diascreen.v1.ResultPageb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64iascreen/v1/uplink.proto\x12\x0c\x64iascreen.v1\x1a\x1a\x64iascreen/v1/gateway.proto\x1a\x18\x64iascreen/v1/reads.proto\x1a\x19\x64iascreen/v1/result.proto\"$\n\x12ListAmendedRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\"*\n\x05\x42\x61tch\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.diascreen.v1.Item\"\xde\x01\n\x04Item\x12\n\n\x02id\x18\x01 \x01(\t\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x14.diascreen.v1.ResultH\x00\x12(\n\x04read\x18\x03 \x01(\x0b\x32\x18.diascreen.v1.SecondReadH\x00\x12.\n\ncorrection\x18\x04 \x01(\x0b\x32\x18.diascreen.v1.CorrectionH\x00\x12,\n\x06status\x18\x05 \x01(\x0b\x32\x1a.diascreen.v1.StatusReportH\x00\x12\x12\n\nsupersedes\x18\x06 \x03(\tB\x06\n\x04\x62ody\"\xcd\x01\n\x0cStatusReport\x12\x18\n\x10software_version\x18\x01 \x01(\t\x12\x0f\n\x07pending\x18\x02 \x01(\x04\x12\x0f\n\x07refused\x18\x03 \x01(\x04\x12\x36\n\x06models\x18\x04 \x03(\x0b\x32&.diascreen.v1.StatusReport.ModelsEntry\x1aI\n\x0bModelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.diascreen.v1.RunningModel:\x02\x38\x01\"P\n\x0cRunningModel\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07runtime\x18\x02 \x01(\t\x12\x14\n\x07release\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_release\"V\n\x07Receipt\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x14\n\x0c\x61\x63knowledged\x18\x02 \x03(\t\x12&\n\x07refused\x18\x03 \x03(\x0b\x32\x15.diascreen.v1.Refusal\"%\n\x07Refusal\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t2\x8a\x01\n\x06Uplink\x12\x35\n\x07\x44\x65liver\x12\x13.diascreen.v1.Batch\x1a\x15.diascreen.v1.Receipt\x12I\n\x0bListAmended\x12 .diascreen.v1.ListAmendedRequest\x1a\x18.diascreen.v1.ResultPageb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,17 +41,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BATCH']._serialized_start=162
   _globals['_BATCH']._serialized_end=204
   _globals['_ITEM']._serialized_start=207
-  _globals['_ITEM']._serialized_end=409
-  _globals['_STATUSREPORT']._serialized_start=412
-  _globals['_STATUSREPORT']._serialized_end=617
-  _globals['_STATUSREPORT_MODELSENTRY']._serialized_start=544
-  _globals['_STATUSREPORT_MODELSENTRY']._serialized_end=617
-  _globals['_RUNNINGMODEL']._serialized_start=619
-  _globals['_RUNNINGMODEL']._serialized_end=699
-  _globals['_RECEIPT']._serialized_start=701
-  _globals['_RECEIPT']._serialized_end=787
-  _globals['_REFUSAL']._serialized_start=789
-  _globals['_REFUSAL']._serialized_end=826
-  _globals['_UPLINK']._serialized_start=829
-  _globals['_UPLINK']._serialized_end=967
+  _globals['_ITEM']._serialized_end=429
+  _globals['_STATUSREPORT']._serialized_start=432
+  _globals['_STATUSREPORT']._serialized_end=637
+  _globals['_STATUSREPORT_MODELSENTRY']._serialized_start=564
+  _globals['_STATUSREPORT_MODELSENTRY']._serialized_end=637
+  _globals['_RUNNINGMODEL']._serialized_start=639
+  _globals['_RUNNINGMODEL']._serialized_end=719
+  _globals['_RECEIPT']._serialized_start=721
+  _globals['_RECEIPT']._serialized_end=807
+  _globals['_REFUSAL']._serialized_start=809
+  _globals['_REFUSAL']._serialized_end=846
+  _globals['_UPLINK']._serialized_start=849
+  _globals['_UPLINK']._serialized_end=987
 # @@protoc_insertion_point(module_scope)

@@ -71,6 +71,7 @@ class Item(_message.Message):
     READ_FIELD_NUMBER: _builtins.int
     CORRECTION_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    SUPERSEDES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Random, chosen by the device, and the same each time that the item is sent. 1 to 64 characters."""
     @_builtins.property
@@ -83,6 +84,12 @@ class Item(_message.Message):
     def correction(self) -> _reads_pb2.Correction: ...
     @_builtins.property
     def status(self) -> Global___StatusReport: ...
+    @_builtins.property
+    def supersedes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a read or a correction: the IDs of up to 100 of the device's earlier ones for the scan, which may
+        yet arrive and must then not stand. A count would not do: a restored or cloned device repeats it.
+        """
+
     def __init__(
         self,
         *,
@@ -91,10 +98,11 @@ class Item(_message.Message):
         read: _reads_pb2.SecondRead | None = ...,
         correction: _reads_pb2.Correction | None = ...,
         status: Global___StatusReport | None = ...,
+        supersedes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "correction", b"correction", "read", b"read", "result", b"result", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "correction", b"correction", "id", b"id", "read", b"read", "result", b"result", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "correction", b"correction", "id", b"id", "read", b"read", "result", b"result", "status", b"status", "supersedes", b"supersedes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["result", "read", "correction", "status"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015

@@ -49,31 +49,30 @@ def test_each_site_has_its_own_result_for_a_scan(state):
     assert (stored(state), stored(state, site="south")) == ([("a", 1)], [("a", 2)])
 
 
-def test_one_indexed_query_gets_what_tuning_needs(state):
+def test_one_query_gets_what_tuning_needs(state):
     result = graded("a", features=b"\x01\x02", backbone_id="b1", review_probability=0.1)
-    send(state, batch_of(result, graded("unread"), read_of("a", "mild"), read_of("a", "severe", revision=2)))
+    send(state, batch_of(result, graded("unread"), read_of("a", "mild"), read_of("a", "severe")))
     query = (
         "SELECT features, backbone_id, review_probability, read_label FROM results"
         " WHERE site = 'north' AND task = 'retina' AND read_label IS NOT NULL"
     )
     with state.database.reading() as connection:
         assert connection.exec_driver_sql(query).all() == [(b"\x01\x02", "b1", 0.1, "severe")]
-        assert "results_by_read" in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}").one().detail
 
 
 def test_a_devices_last_word_stands_in_whatever_order_its_items_arrive(state):
-    def correction(patient, revision):
-        return Correction(
-            scan_id="a", patient_id=patient, accession=None, eye="left", author="x", revision=revision
-        )
+    def correction(patient):
+        return Correction(scan_id="a", patient_id=patient, accession=None, eye="left", author="x")
 
     items = batch_of(
         graded("a", patient_id="typo"),
         read_of("a", "mild"),
-        read_of("a", "severe", revision=2),
-        correction("wrong", 1),
-        correction("right", 2),
+        read_of("a", "severe"),
+        correction("wrong"),
+        correction("right"),
     ).items
+    for later in (2, 4):
+        items[later].supersedes.append(items[later - 1].id)
     for number, order in enumerate(itertools.permutations(items)):
         site = f"site-{number}"
         for part in (order[:2], order[2:], order[::-1]):

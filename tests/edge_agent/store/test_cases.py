@@ -29,14 +29,14 @@ def waiting(store, which):
     return [case.result.scan_id for case in store.cases.waiting(which, 99)]
 
 
-def test_reads_and_corrections_are_queued_with_rising_revisions(store):
+def test_reads_and_corrections_are_queued_with_the_items_that_they_supersede(store):
     store.commit(graded("a", picked_for_review=True))
     assert waiting(store, "awaits_review") == waiting(store, "unassigned") == ["a"]
     read(store, "a", "ungradable")
     move(store, "a", "7")
     read(store, "a", "other_disease")
     _, first, moved, second = store.outbox.pending(9)
-    assert (first.read.revision, moved.correction.revision, second.read.revision) == (1, 1, 2)
+    assert (first.supersedes, moved.supersedes, second.supersedes) == ([], [], [first.id])
     assert (store.cases.find("a").outcome, store.cases.find("a").result.patient_id) == ("refer", "7")
     assert waiting(store, "awaits_review") == waiting(store, "unassigned") == []
 

@@ -73,8 +73,14 @@ def upgrade() -> None:
         sa.Index("results_by_patient", "site", "patient_id", "position"),
         _partial("results_by_accession", "accession IS NOT NULL", "site", "accession", "position"),
         sa.Index("results_by_visit", "visit", "position"),
-        _partial("results_by_read", "read_label IS NOT NULL", "site", "task", "received_at"),
-        _partial("results_to_review", "picked_for_review AND read_label IS NULL", "site", "position"),
+        _partial("results_by_read", "read_label IS NOT NULL", "site", "task", "status", "received_at"),
+        _partial(
+            "results_to_review",
+            "picked_for_review = true AND read_label IS NULL",
+            "site",
+            "picked_for_review",
+            "position",
+        ),
         sa.Index("results_by_device", "device", "task", "arrival"),
     )
     op.create_table(
@@ -86,7 +92,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.String, nullable=False),
         sa.Column("sender", sa.String, nullable=False),
         sa.Column("item_id", sa.String),
-        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("supersedes", sa.JSON, nullable=False),
         sa.Column("stands", sa.Boolean, nullable=False),
         sa.Column("patient_id", sa.String),
         sa.Column("message", sa.LargeBinary),
