@@ -78,13 +78,14 @@ class Identity:
         """Raises DiascreenError if the certificate is not valid by this machine's clock."""
         tls.check_dates(self.certificate, "its certificate")
 
-    def channel(self) -> grpc.Channel:
+    def channel(self, *, bulk: bool = False) -> grpc.Channel:
         return tls.grpc_channel(
             self.host,
             self.grpc_port,
             authority=(self.folder / AUTHORITY).read_bytes(),
             certificate=(self.folder / CERTIFICATE).read_bytes(),
             key=(self.folder / KEY).read_bytes(),
+            bulk=bulk,
         )
 
     def ssl_context(self) -> ssl.SSLContext:

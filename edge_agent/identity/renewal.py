@@ -12,7 +12,7 @@ from cryptography import x509
 from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
 from edge_agent.identity.credentials import CERTIFICATE, Identity
-from edge_agent.identity.tls import explain_failure
+from edge_agent.identity.tls import check_dates, explain_failure
 from edge_agent.wire.v1.enrolment_pb2 import RenewRequest
 from edge_agent.wire.v1.enrolment_pb2_grpc import EnrolmentStub
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 RENEW_WITHIN = timedelta(days=335)
 """Of a certificate's year. It is renewed monthly, so a device can be off for eleven months."""
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 30
 CHECK_SECONDS = 3600
 RETRY_SECONDS = 60
 
@@ -36,10 +36,11 @@ def renew(identity: Identity, stop: Event | None = None) -> None:
             newest = call.result().certificate
         except grpc.RpcError as error:
             raise explain_failure(error, identity.address) from error
-    held = (identity.folder / CERTIFICATE).read_bytes()
+    offered, held = x509.load_pem_x509_certificate(newest), identity.certificate
     # The home may have been enrolled anew, with another key, while the hub was answering.
-    new_key, held_key = (x509.load_pem_x509_certificate(pem).public_key() for pem in (newest, held))
-    if newest != held and new_key == held_key:
+    if offered != held and offered.public_key() == held.public_key():
+        # One from a hub whose clock ran ahead would shut this member out until its first day.
+        check_dates(offered, "the hub's new certificate")
         write_atomically(identity.folder / CERTIFICATE, newest)
         log.info("Renewed the certificate, until %s.", identity.certificate.not_valid_after_utc.date())
 

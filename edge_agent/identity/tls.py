@@ -11,9 +11,11 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from edge_agent.errors import DiascreenError
-from edge_agent.wire.limits import KEEPALIVE_SECONDS
+from edge_agent.wire.limits import KEEPALIVE_SECONDS, TRANSFER_SECONDS
 
 HUB_NAME = "hub.diascreen.internal"
+# A hub that stops cancels the calls under way.
+_UNREACHED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
 def address(host: str, port: int) -> str:
@@ -24,8 +26,10 @@ def key_pem(key: PrivateKeyTypes) -> bytes:
     return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
 
 
-def grpc_channel(host: str, port: int, *, authority: bytes, certificate: bytes, key: bytes) -> grpc.Channel:
-    """The credentials are in PEM."""
+def grpc_channel(
+    host: str, port: int, *, authority: bytes, certificate: bytes, key: bytes, bulk: bool = False
+) -> grpc.Channel:
+    """The credentials are in PEM. A channel for `bulk` transfers is slower to give up on a silent link."""
     options = [
         ("grpc.ssl_target_name_override", HUB_NAME),
         # Without pings, a stream on a link that died silently waits for ever.
@@ -36,6 +40,8 @@ def grpc_channel(host: str, port: int, *, authority: bytes, certificate: bytes, 
         ("grpc.max_receive_message_length", 2**26),  # a visit is never split across pages
         ("grpc.use_local_subchannel_pool", 1),
     ]
+    if bulk:  # a ping's answer queues behind a transfer, which gRPC would cut off when it is a minute late
+        options.append(("grpc.http2.ping_timeout_ms", TRANSFER_SECONDS * 1000))
     credentials = grpc.ssl_channel_credentials(authority, key, certificate)
     return grpc.secure_channel(f"dns:///{address(host, port)}", credentials, options)
 
@@ -68,7 +74,7 @@ def check_dates(certificate: x509.Certificate, what: str) -> None:
 
 def explain_failure(error: grpc.RpcError, hub: str) -> DiascreenError:
     """A failed call, in the user's words."""
-    if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+    if error.code() in _UNREACHED:
         return DiascreenError(
             f"Cannot reach the hub at {hub}. Check that it runs, and the network. ({error.details()})"
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import grpc
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
@@ -59,7 +60,7 @@ class Token:
                 certificate=x509.load_der_x509_certificate(message.certificate),
                 key=load_der_private_key(message.key, None),
             )
-        except (ValueError, DecodeError) as error:
+        except (ValueError, TypeError, DecodeError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
             raise DiascreenError("The token is cut short or damaged. Copy all of it again.") from error
 
     def channel(self) -> grpc.Channel:

@@ -53,7 +53,7 @@ def fetcher(channel: grpc.Channel) -> Fetch:
 
 @contextmanager
 def _channel(identity: Identity, stop: Event) -> Iterator[grpc.Channel]:
-    channel, done = identity.channel(), Event()
+    channel, done = identity.channel(bulk=True), Event()
 
     def close_when_over() -> None:  # nothing else interrupts a thread that waits on a call
         while not done.is_set() and not stop.wait(0.5):

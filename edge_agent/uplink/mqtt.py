@@ -18,6 +18,9 @@ from edge_agent.wire.v1.uplink_pb2 import Batch, Receipt
 
 log = logging.getLogger(__name__)
 
+CONNECT_SECONDS = 15.0
+"""paho's own 5 must cover the whole TLS handshake too, which a slow link with one lost packet exceeds."""
+
 
 class MqttTransport:
     def __init__(self, identity: Identity, answer: Callable[[Answer], None]) -> None:
@@ -28,6 +31,7 @@ class MqttTransport:
         self._client = Client(
             CallbackAPIVersion.VERSION2, identity.name, clean_session=True, reconnect_on_failure=False
         )
+        self._client.connect_timeout = CONNECT_SECONDS
         self._client.on_connect = self._on_connect
         self._client.on_subscribe = self._on_subscribe
         self._client.on_message = self._on_message
@@ -55,9 +59,14 @@ class MqttTransport:
         else:
             client.subscribe(topics.receipts(self._name))
 
-    def _on_subscribe(self, *_: object) -> None:
-        self._subscribed = True
-        self.send(Batch())  # in place of the greeting, which will have come too early
+    def _on_subscribe(
+        self, _client: Client, _data: None, _id: int, codes: list[ReasonCode], _: object
+    ) -> None:
+        if codes[0].is_failure:
+            self._answer(DiascreenError("The hub's broker denies this device its receipts. Check its ACL."))
+        else:
+            self._subscribed = True
+            self.send(Batch())  # in place of the greeting, which will have come too early
 
     def _on_message(self, _client: Client, _data: None, message: MQTTMessage) -> None:
         try:

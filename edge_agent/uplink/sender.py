@@ -14,17 +14,17 @@ from edge_agent.identity import Identity
 from edge_agent.reads import StatusReport
 from edge_agent.store import Outbox
 from edge_agent.uplink.protocol import RECEIPT_SECONDS, Answer, Connect, Transport
+from edge_agent.uplink.window import Window
 from edge_agent.wire.reads import status_to_proto
 from edge_agent.wire.v1.uplink_pb2 import Batch, Item, Receipt
 
 log = logging.getLogger(__name__)
 
-BATCH_ITEMS = 32
-"""About 30 KB, which a 10 kbit/s link carries before its receipt is overdue."""
-WINDOW_ITEMS = 4 * BATCH_ITEMS
 TICK_SECONDS = 0.2
 GREETING_SECONDS = 2.0
 HEARTBEAT_SECONDS = 15.0
+NEWS_SECONDS = 1.0
+"""The least time between heartbeats."""
 AGEING_SECONDS = 600.0
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 15.0
@@ -55,9 +55,10 @@ class Sender:
         self._keep_seconds = keep_seconds
         self._timeout = timeout
         self._describe = describe
+        self._pause = FIRST_PAUSE_SECONDS
+        self._unaged = 0.0
 
     def run(self, stop: Event) -> None:
-        pause = FIRST_PAUSE_SECONDS
         while not stop.is_set():
             answers: SimpleQueue[Answer] = SimpleQueue()
             try:
@@ -65,12 +66,11 @@ class Sender:
                 with closing(self._connect(self._identity, answers.put)) as transport:
                     if self._greet(transport, answers, stop):
                         self._report(CONNECTED)
-                        pause = FIRST_PAUSE_SECONDS
                         self._deliver(transport, answers, stop)
             except (DiascreenError, OSError) as error:
                 self._report(str(error))
-                stop.wait(random.uniform(pause / 2, pause))  # so that a fleet does not return in step
-                pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+                stop.wait(random.uniform(0.5, 1) * self._pause)  # so that a fleet does not return in step
+                self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
 
     def _greet(self, transport: Transport, answers: SimpleQueue[Answer], stop: Event) -> bool:
         """Learn the epoch, and that a hub is listening: a broker takes batches whether or not one is."""
@@ -85,28 +85,33 @@ class Sender:
         return False
 
     def _deliver(self, transport: Transport, answers: SimpleQueue[Answer], stop: Event) -> None:
-        in_flight: dict[str, float] = {}
-        heard = aged = next_heartbeat = time.monotonic()
-        busy = False
+        window = Window(self._timeout)
+        opened = heard = time.monotonic()
+        told, news = opened - HEARTBEAT_SECONDS, False
         while not stop.is_set():
             now = time.monotonic()
-            self._check_overdue(min(in_flight.values(), default=heard + HEARTBEAT_SECONDS))
-            while (room := WINDOW_ITEMS - len(in_flight)) and (
-                items := self._outbox.pending(min(room, BATCH_ITEMS), skip=in_flight)
-            ):
+            self._check_overdue(min(window.sent.values(), default=heard + HEARTBEAT_SECONDS))
+            while (room := window.room()) and (items := self._outbox.pending(room, skip=window.sent)):
                 transport.send(Batch(items=items))
-                in_flight |= {item.id: now for item in items}
-            if now >= next_heartbeat or (busy and not in_flight):
+                window.add(items, now)
+            if now - told >= (NEWS_SECONDS if news and not window.sent else HEARTBEAT_SECONDS):
                 transport.send(self._heartbeat())  # an idle device must learn of a new epoch too
-                next_heartbeat = now + HEARTBEAT_SECONDS
-            busy = bool(in_flight)
+                told, news = now, bool(window.sent)
             if receipt := self._settle_next(answers):
-                heard = time.monotonic()
-                for item_id in (*receipt.acknowledged, *(refusal.id for refusal in receipt.refused)):
-                    in_flight.pop(item_id, None)
-                if heard - aged > AGEING_SECONDS:
-                    self._outbox.age(heard - aged, self._keep_seconds)
-                    aged = heard
+                before, heard = heard, time.monotonic()
+                self._age(heard - before)
+                delivered = window.settle(receipt, heard)
+                news |= delivered
+                # A greeting proves too little. A hub with a full disk answers it, and two copies of one
+                # device, which a broker lets displace each other, must leave each other time to deliver.
+                if delivered or heard - opened > 2 * LONGEST_PAUSE_SECONDS:
+                    self._pause = FIRST_PAUSE_SECONDS
+
+    def _age(self, seconds: float) -> None:
+        self._unaged += seconds
+        if self._unaged > AGEING_SECONDS:
+            self._outbox.age(self._unaged, self._keep_seconds)
+            self._unaged = 0.0
 
     def _heartbeat(self) -> Batch:
         if not self._describe:

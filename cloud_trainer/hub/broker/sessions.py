@@ -12,7 +12,7 @@ from amqtt.adapters import StreamWriterAdapter
 from amqtt.broker import Broker
 from amqtt.contexts import Action, BrokerConfig, ListenerConfig, ListenerType
 from amqtt.errors import ProtocolHandlerError
-from amqtt.mqtt.connack import NOT_AUTHORIZED, ConnackPacket
+from amqtt.mqtt.connack import NOT_AUTHORIZED, SERVER_UNAVAILABLE, ConnackPacket
 from amqtt.mqtt.connect import ConnectPacket
 from amqtt.mqtt.constants import QOS_0
 from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
@@ -28,6 +28,8 @@ from cloud_trainer.hub.members import Lapsed, in_good_standing, revoked_names
 from edge_agent.wire import topics
 
 log = logging.getLogger(__name__)
+
+_NO_DATABASE = "the database cannot be used"
 
 
 class DeviceBroker(Broker):
@@ -74,7 +76,8 @@ class DeviceBroker(Broker):
         try:
             if connect := await link.peek_connect():
                 if refusal := _refusal(link.member, connect) or await self._lapsed(link.member):
-                    writer.write(ConnackPacket.build(0, NOT_AUTHORIZED).to_bytes())
+                    code = SERVER_UNAVAILABLE if refusal == _NO_DATABASE else NOT_AUTHORIZED
+                    writer.write(ConnackPacket.build(0, code).to_bytes())
                     await asyncio.sleep(0)  # Python 3.10 hands TLS data to the socket on the next turn
                     link.close(refusal)
                 else:
@@ -110,6 +113,9 @@ class DeviceBroker(Broker):
         own = topics.batches if action == Action.PUBLISH else topics.receipts
         return topic == own(str(session.client_id))
 
+    async def _publish_retained_messages_for_subscription(self, *_: object) -> None:
+        """Nothing is retained, and amqtt would look again for every other device whenever one connects."""
+
     async def _handle_message_delivery(
         self, client_session: Session, handler: BrokerProtocolHandler, wait_deliver: asyncio.Future[Any]
     ) -> bool:
@@ -141,7 +147,7 @@ class DeviceBroker(Broker):
         try:
             current = await asyncio.to_thread(in_good_standing, self._hub.database, device)
         except SQLAlchemyError:
-            return "the database cannot be read"
+            return _NO_DATABASE
         return None if current else "it is revoked, or has expired"
 
 

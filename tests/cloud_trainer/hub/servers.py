@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.commands import system_program
-from tests.fleet import eventually
+from tests.processes import Server
 
 DEPLOY = Path(__file__).parents[3] / "deploy/hub"
 
@@ -23,26 +22,11 @@ def free_port():
 
 
 @contextmanager
-def _process(command, log, ready, **options):
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output, **options) as process,
-    ):
-        try:
-            eventually(lambda: ready in log.read_text() or process.poll() is not None, 120)
-            assert process.poll() is None, log.read_text()
-            yield
-        finally:
-            process.send_signal(signal.SIGINT)
-            process.wait(60)
-
-
-@contextmanager
-def postgresql():
-    """Yields a function that creates a database and returns its URL."""
+def postgresql(durable_in=None):
+    """Yields a function that creates a database and returns its URL. Its `server` is the process."""
     programs = Path(system_program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent
     user, port = "nobody" if os.geteuid() == 0 else None, free_port()  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=durable_in) as folder:
         if user:
             shutil.chown(folder, user)
         options, data = {"user": user, "cwd": folder}, Path(folder, "data")
@@ -55,8 +39,9 @@ def postgresql():
             )
             return f"postgresql+psycopg://hub@127.0.0.1:{port}/{name}"
 
-        serve = [programs / "postgres", "-D", data, "-k", folder, "-h127.0.0.1", f"-p{port}", "-F"]
-        with _process(serve, Path(folder, "log"), "ready to accept", **options):
+        serve = [programs / "postgres", "-D", data, "-k", folder, "-h127.0.0.1", f"-p{port}"]
+        serve += [] if durable_in else ["-F"]  # no syncing
+        with Server(serve, Path(folder, "log"), "ready to accept", **options) as database.server:
             yield database
 
 
@@ -72,8 +57,8 @@ def mosquitto(keys, device_port, hub_port):
     }.items():
         text = text.replace(shipped, str(here))
     (file := keys.parent / "mosquitto.conf").write_text(f"{text}user root\n")  # or root would become another
-    with _process([system_program("mosquitto"), "-c", file], file.with_suffix(".log"), "running"):
-        yield
+    with Server([system_program("mosquitto"), "-c", file], file.with_suffix(".log"), "running") as server:
+        yield server
 
 
 @contextmanager

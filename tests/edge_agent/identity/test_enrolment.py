@@ -118,6 +118,17 @@ def test_a_certificate_renews_by_itself_once_it_is_due(hub, tmp_path):
     assert deliver(device, batch_of()).epoch
 
 
+def test_a_certificate_from_a_hub_whose_clock_ran_ahead_is_not_taken_before_its_time(hub, monkeypatch):
+    device = hub.new_member("north")
+    held = (device.folder / "certificate.pem").read_bytes()
+    monkeypatch.setattr("cloud_trainer.hub.certificates.CLOCK_SLACK", timedelta(days=-60))
+    shorten(hub, device, 425)
+    (device.folder / "certificate.pem").write_bytes(held)
+    with pytest.raises(DiascreenError, match="before the hub's new certificate was issued"):
+        renew(device)
+    assert deliver(device, batch_of()).epoch
+
+
 def test_a_gateway_renews_as_it_is_used(hub):
     gateway = hub.new_member("north", role="gateway")
     old = shorten(hub, gateway, 10)

@@ -1,10 +1,12 @@
 import signal
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
+from edge_agent.errors import DiascreenError
 from edge_agent.store import Store
-from edge_agent.uplink import TRANSPORTS, Sender, sender
+from edge_agent.uplink import TRANSPORTS, Sender, sender, window
 from edge_agent.wire.v1.uplink_pb2 import Receipt
 from tests.edge_agent.threads import running
 from tests.fleet import RunningHub, eventually, graded
@@ -63,21 +65,27 @@ def test_lost_receipts_bound_the_window_and_then_cause_a_resend(hub, device):
     device.loses_receipts = True
     with device.sending(timeout=2):
         eventually(lambda: len(device.states) > 1)
-        assert len(set(device.sent)) == sender.WINDOW_ITEMS
-        assert scans[-1] in device.sent[: sender.BATCH_ITEMS]
+        assert len(set(device.sent)) == window.LEAST_ITEMS
+        assert scans[-1] in device.sent[: window.LEAST_ITEMS]
         assert device.store.outbox.counts()["pending"] == len(scans)
         device.loses_receipts = False
         device.drain()
     assert device.at(hub) == scans
 
 
-def test_an_item_that_the_hub_refuses_blocks_nothing(hub, device):
-    device.store.commit(graded("bad", patient_id="7" * 300))
-    device.store.commit(graded("good"))
-    with device.sending():
-        device.drain()
-    assert device.at(hub) == ["good"]
-    assert device.store.outbox.counts() == {"pending": 0, "acknowledged": 1, "refused": 1}
+def test_a_hub_that_greets_and_then_fails_is_tried_less_and_less_often(tmp_path):
+    class Failing:
+        def __init__(self, _identity, answer):
+            self.send = lambda batch: answer(DiascreenError("Full.") if batch.items else Receipt(epoch="1"))
+            self.close = lambda: None
+
+    pauses, identity = [], SimpleNamespace(check_dates=lambda: None)
+    with closing(Store(tmp_path)) as store:
+        store.commit(graded("a"))
+        stop = SimpleNamespace(wait=pauses.append, is_set=lambda: len(pauses) == 8)
+        Sender(store.outbox, identity, Failing, lambda _: None, 1e6).run(stop)
+    assert pauses[0] <= sender.FIRST_PAUSE_SECONDS
+    assert sender.LONGEST_PAUSE_SECONDS / 2 <= pauses[-1] <= sender.LONGEST_PAUSE_SECONDS
 
 
 def test_a_hub_with_another_epoch_gets_what_the_last_one_acknowledged(hub, device):
