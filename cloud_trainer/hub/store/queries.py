@@ -21,7 +21,8 @@ Condition = sa.ColumnElement[bool]
 def results_page(connection: sa.Connection, sites: Sequence[str], request: pb.ListRequest) -> pb.ResultPage:
     wanted = request.filter
     conditions = [
-        *_of_whole_visit(sites, wanted),
+        _at(sites),
+        *_of_whole_visit(wanted),
         *_start(request),
         *_of_one_scan(wanted),
         results.c.outcome.in_(_outcomes(wanted)),
@@ -30,7 +31,7 @@ def results_page(connection: sa.Connection, sites: Sequence[str], request: pb.Li
 
 
 def changes_page(connection: sa.Connection, sites: Sequence[str], request: pb.FollowRequest) -> pb.ResultPage:
-    return _records(Walk(connection, [results.c.site.in_(sites), *_equal(request, "task")], request.cursor))
+    return _records(Walk(connection, [_at(sites), *_equal(request, "task")], request.cursor))
 
 
 def amended_page(connection: sa.Connection, site: str, device: str, cursor: str) -> pb.ResultPage:
@@ -44,11 +45,15 @@ def amended_page(connection: sa.Connection, site: str, device: str, cursor: str)
 def visits_page(connection: sa.Connection, sites: Sequence[str], request: pb.ListRequest) -> pb.VisitPage:
     """A visit stands in the order where its last changed scan does."""
     wanted, later = request.filter, results.alias()
-    is_last = ~sa.exists().where(later.c.visit == results.c.visit, later.c.position > results.c.position)
-    conditions = [*_of_whole_visit(sites, wanted), *_start(request), results.c.outcome != ERASED, is_last]
-    for condition in _of_one_scan(wanted):
-        matching = sa.select(results.c.visit).where(results.c.site.in_(sites), condition).correlate(None)
-        conditions.append(results.c.visit.in_(matching))
+    same_visit = later.c.visit == results.c.visit
+    last = sa.select(sa.func.max(later.c.position)).where(same_visit).scalar_subquery()
+    is_last = ~sa.exists().where(same_visit, later.c.position > results.c.position)
+    conditions = [*_of_whole_visit(wanted), *_start(request), results.c.outcome != ERASED]
+    # From the few scans that match to their visits, and not through every visit of the sites.
+    conditions += [
+        results.c.position.in_(sa.select(last).select_from(results).where(_at(sites), one).correlate(None))
+        for one in _of_one_scan(wanted)
+    ] or [_at(sites), is_last]
     walk = Walk(connection, conditions, request.cursor, request.page_size)
 
     groups: dict[str, list[pb.Record]] = {row.visit: [] for row in walk.rows}
@@ -109,8 +114,12 @@ def _records(walk: Walk) -> pb.ResultPage:
     return page
 
 
-def _of_whole_visit(sites: Sequence[str], wanted: pb.Filter) -> list[Condition]:
-    conditions = [results.c.site.in_(sites), *_equal(wanted, "patient_id", "task")]
+def _at(sites: Sequence[str]) -> Condition:
+    return results.c.site.in_(sites)
+
+
+def _of_whole_visit(wanted: pb.Filter) -> list[Condition]:
+    conditions = _equal(wanted, "patient_id", "task")
     if wanted.HasField("since"):
         conditions.append(results.c.changed_at >= _time(wanted.since))
     if wanted.HasField("until"):

@@ -83,6 +83,9 @@ def upgrade() -> None:
         ),
         sa.Index("results_by_device", "device", "task", "arrival"),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Or it would take most picked scans to be unread, and look for them through the whole table.
+        op.execute("CREATE STATISTICS results_reviewed (mcv) ON picked_for_review, read_label FROM results")
     op.create_table(
         "amendments",
         sa.Column("position", count, primary_key=True, autoincrement=False),
