@@ -4,6 +4,7 @@ import asyncio
 import gc
 import ipaddress
 import logging
+import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -65,6 +66,9 @@ def serve(hub: Hub, ready: Callable[[Endpoint], None], *, restored: bool = False
                 mark_restored(connection)
         # A group of results is tens of thousands of objects, which the default would walk again and again.
         gc.set_threshold(100_000)
+        # Each device holds several connections, and a process may at first open only 1,024 files.
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, 2**16)), most))
         asyncio.run(_serve(hub, ready))
 
 

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from cloud_trainer.hub.certificates import MEMBER_LIFE, new_key
 from cloud_trainer.hub.home import Hub
+from cloud_trainer.hub.keys import Keys
 from cloud_trainer.hub.store.tables import members
 from edge_agent.identity import tls
 from tests.cloud_trainer.hub import servers
@@ -42,7 +43,8 @@ def new_home(home: Path, keys: Path, **settings: object) -> Path:
 @dataclass(frozen=True)
 class Credentials:
     name: str
-    sites: Sequence[str]
+    role: str
+    sites: tuple[str, ...]
     authority: bytes
     certificate: bytes
     key: bytes
@@ -52,13 +54,20 @@ class Credentials:
         return tls.grpc_channel("127.0.0.1", port, **secrets)
 
 
-def enrol(hub: Hub, role: str, sites_of_each: Sequence[Sequence[str]]) -> list[Credentials]:
-    authority, now, enrolled = hub.keys.authority_file.read_bytes(), datetime.now(timezone.utc), []
+def certify(keys: Path, role: str, sites_of_each: Sequence[Sequence[str]]) -> list[Credentials]:
+    authority, certified = Keys(keys).authority, []
+    trusted = authority.certificate.public_bytes(Encoding.PEM)
     for number, sites in enumerate(sites_of_each):
         name, key = f"{role}-{number:010}", new_key()
-        pem = hub.keys.authority.certify(key.public_key(), name, role, sites, MEMBER_LIFE)
-        enrolled.append(Credentials(name, sites, authority, pem.public_bytes(Encoding.PEM), tls.key_pem(key)))
-    rows = [{"name": one.name, "sites": one.sites, "certificate": one.certificate} for one in enrolled]
+        pem = authority.certify(key.public_key(), name, role, sites, MEMBER_LIFE).public_bytes(Encoding.PEM)
+        certified.append(Credentials(name, role, tuple(sites), trusted, pem, tls.key_pem(key)))
+    return certified
+
+
+def enrol(hub: Hub, certified: Sequence[Credentials]) -> None:
+    now = datetime.now(timezone.utc)
+    rows = [
+        {name: getattr(one, name) for name in ("name", "role", "sites", "certificate")} for one in certified
+    ]
     with hub.database.writing() as connection:
-        connection.execute(members.insert().values(role=role, invited_at=now, seen_at=now), rows)
-    return enrolled
+        connection.execute(members.insert().values(invited_at=now, seen_at=now), rows)

@@ -7,6 +7,7 @@ import asyncio
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import cache
 from pathlib import Path
 
 import grpc
@@ -28,9 +29,7 @@ async def over_grpc(device: Credentials, port: int, stack: AsyncExitStack) -> Se
 
 
 async def over_mqtt(device: Credentials, port: int, stack: AsyncExitStack, folder: Path) -> Send:
-    (file := folder / "device.pem").write_bytes(device.certificate + device.key)
-    context = ssl.create_default_context(cadata=device.authority.decode())
-    context.load_cert_chain(file)
+    context = _context(device, folder)
     reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=context, server_hostname=HUB_NAME)
     stack.callback(writer.transport.abort)
 
@@ -51,6 +50,14 @@ async def over_mqtt(device: Credentials, port: int, stack: AsyncExitStack, folde
         return (await ask(PUBLISH, 0, batches + batch)).removeprefix(receipts)
 
     return send
+
+
+@cache
+def _context(device: Credentials, folder: Path) -> ssl.SSLContext:
+    (file := folder / "device.pem").write_bytes(device.certificate + device.key)
+    context = ssl.create_default_context(cadata=device.authority.decode())
+    context.load_cert_chain(file)
+    return context
 
 
 def _text(text: str) -> bytes:

@@ -9,12 +9,13 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from time import perf_counter
+from typing import TypeVar
 
 import sqlalchemy as sa
 
 from benchmarks.speed.figures import Row, Run, interleave
 from benchmarks.speed.hub import traffic
-from benchmarks.speed.hub.deployment import ABSENT, Credentials, databases, enrol, new_home
+from benchmarks.speed.hub.deployment import ABSENT, Credentials, certify, databases, enrol, new_home
 from benchmarks.speed.hub.devices import Send, over_grpc, over_mqtt
 from cloud_trainer.hub.deliveries import GROUP_ITEMS
 from cloud_trainer.hub.home import Hub
@@ -32,6 +33,7 @@ BARE = "bare inserts"
 CONNECTING = 25
 PATIENCE_SECONDS = 90
 
+T = TypeVar("T")
 Connect = Callable[[Credentials], Awaitable[Send]]
 
 
@@ -39,10 +41,11 @@ def measure(run: Run) -> Iterator[Row | str]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     count, rounds = (20, 1) if run.quick else (DEVICES, 3)
-    create_keys(run.folder / "keys")
+    create_keys(keys := run.folder / "keys")
+    devices = certify(keys, "device", [[f"site-{n // DEVICES_A_SITE:03}"] for n in range(count)])
     with databases(run.folder) as kinds:
         for kind, new_database in kinds.items():
-            rates = _rates(run.folder / kind, new_database("ingest"), count, rounds)
+            rates = _rates(run.folder / kind, new_database("ingest"), devices, rounds)
             bare = rates.pop((BARE, BATCH))
             for (transport, size), ours in sorted(rates.items(), key=lambda rate: -rate[0][1]):
                 measured = f"{kind}, over {transport}, {size} a batch"
@@ -55,13 +58,15 @@ def measure(run: Run) -> Iterator[Row | str]:
         yield "PostgreSQL or Mosquitto is not installed, so its rows are missing."
 
 
-def _rates(folder: Path, url: str, count: int, rounds: int) -> dict[tuple[str, int], list[float]]:
+def _rates(
+    folder: Path, url: str, devices: list[Credentials], rounds: int
+) -> dict[tuple[str, int], list[float]]:
     keys, connections = folder.parent / "keys", AsyncExitStack()
     with ExitStack() as stack:
         state = stack.enter_context(Hub(new_home(folder / "hub", keys, database=url)))
-        devices = enrol(state, "device", [[f"site-{n // DEVICES_A_SITE:03}"] for n in range(count)])
+        enrol(state, devices)
         hub = stack.enter_context(RunningHub(state.home))
-        mqtt = partial(over_mqtt, stack=connections, folder=folder)
+        mqtt = partial(over_mqtt, stack=connections, folder=folder.parent)
         transports: dict[str, Connect] = {
             "gRPC": partial(over_grpc, port=hub.grpc_port, stack=connections),
             EMBEDDED: partial(mqtt, port=hub.mqtt_port),
@@ -82,7 +87,7 @@ def _rates(folder: Path, url: str, count: int, rounds: int) -> dict[tuple[str, i
             fleet = load.wait(_connected(devices, connect))
             trials[transport, BATCH] = partial(load.send, fleet, BATCH, 1)
             trials[transport, 1] = partial(load.send, fleet, 1, 2)
-        trials[BARE, BATCH] = partial(load.insert, count * BATCH)
+        trials[BARE, BATCH] = partial(load.insert, len(devices) * BATCH)
         rates = interleave(trials, rounds)
         load.check()
         return rates
@@ -106,7 +111,7 @@ class Load:
         self._database, self._loop = hub.database, loop
         self._results, self._sent = traffic.results(), 0
 
-    def wait(self, work: Awaitable[list[Send]]) -> list[Send]:
+    def wait(self, work: Awaitable[T]) -> T:
         return self._loop.run_until_complete(asyncio.wait_for(work, PATIENCE_SECONDS))
 
     def send(self, fleet: list[Send], size: int, batches: int) -> float:

@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks.speed.figures import Row, Run, interleave
 from benchmarks.speed.hub import history, traffic
-from benchmarks.speed.hub.deployment import databases, enrol, new_home
+from benchmarks.speed.hub.deployment import certify, databases, enrol, new_home
 from cloud_trainer.hub import dashboard
 from cloud_trainer.hub.dashboard.access import SharedLogins, SharedSessions
 from cloud_trainer.hub.home import Hub
@@ -42,7 +42,9 @@ class Filled:
     def __init__(self, home: Path, keys: Path, url: str, days: int) -> None:
         self._days, self._rng, self._fresh = days, random.Random(0), traffic.results()
         self._state = Hub(new_home(home, keys, database=url))
-        self._devices = enrol(self._state, "device", [[site] for site in SITES * DEVICES_A_SITE])
+        self._devices = certify(keys, "device", [[site] for site in SITES * DEVICES_A_SITE])
+        self._gateways = certify(keys, "gateway", [SITES[:1], SITES])
+        enrol(self._state, self._devices + self._gateways)
 
     def fill(self) -> None:
         self._patients = history.fill(self._state, self._devices, self._days)
@@ -53,8 +55,7 @@ class Filled:
         self._session = SharedSessions(database).open("benchmark", logins.all()["benchmark"])
         hub = stack.enter_context(RunningHub(self._state.home, "--web-port", str(self._web_port)))
         self._of_one, self._of_all = (
-            GatewayStub(stack.enter_context(gateway.channel(hub.grpc_port)))
-            for gateway in enrol(self._state, "gateway", [SITES[:1], SITES])
+            GatewayStub(stack.enter_context(gateway.channel(hub.grpc_port))) for gateway in self._gateways
         )
 
     def find(self, call: str, field: str, *, all_sites: bool = False) -> None:

@@ -5,7 +5,6 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
-from itertools import count
 
 from edge_agent.result import MAX_FEATURES
 from edge_agent.wire.results import result_to_proto
@@ -20,9 +19,9 @@ def results() -> Iterator[bytes]:
     """Each is a batch of one new result, and joined they are a larger batch. A patient has two."""
     rng = random.Random(0)
     visits = [_templates(grade, rng) for grade in GRADES]
-    for number in count():
+    while True:
         patient = os.urandom(8).hex().encode()
-        for template in visits[number % len(visits)]:
+        for template in rng.choice(visits):
             unique = os.urandom(32).hex().encode()
             yield template % (unique[:32], unique[32:], patient, patient)
 
