@@ -2,8 +2,10 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,10 @@ import sqlalchemy as sa
 
 from cloud_trainer.heads import Samples
 from cloud_trainer.hub.estimates import weigh
-from cloud_trainer.hub.images import IS_SHARED
 from cloud_trainer.hub.store import labelled
+from cloud_trainer.hub.store.database import Database
 from cloud_trainer.hub.store.embeddings import features_under
-from cloud_trainer.hub.store.tables import results
+from cloud_trainer.hub.store.tables import audit, results
 from cloud_trainer.metrics import Flags
 from cloud_trainer.retraining.job import Job
 from edge_agent.bundle import Bundle, digest
@@ -32,8 +34,8 @@ class Reads:
     """Whether the read is part of a fair sample. Only those judge a model."""
     until: datetime | None
     left_out: Counter[str]
-    first_reads: dict[str, dict[str, datetime]]
-    """For each site, when each patient was first read."""
+    first_reads: Callable[[str], dict[str, datetime]]
+    """For any site, when each patient was first read. A head may have been tuned on a group of sites."""
 
     def __getitem__(self, chosen: Flags) -> "Reads":
         rows = [row for row, kept in zip(self.rows, chosen, strict=True) if kept]
@@ -44,8 +46,8 @@ class Reads:
         known = [
             patient
             for bundle in bundles
-            for site, first_reads in self.first_reads.items()
-            for patient, at in first_reads.items()
+            for site in bundle.manifest.training.get(HEAD_READS, {})
+            for patient, at in self.first_reads(site).items()
             if _could_learn(bundle, HEAD_READS, site, at)
         ]
         return self.drawn & ~np.isin(self.samples.patients, np.array(known, np.str_))
@@ -82,13 +84,18 @@ def gather(job: Job, bundle: Bundle, *, for_head: bool = True) -> Reads:
             *conditions,
             features=features_under(bundle.backbone_id),
             first_read=labelled.FIRST_READ,
-            shared=IS_SHARED,
         )
         weights = weigh(labelled.tallies(connection, *conditions), rows)
+        # By the audit log: a backbone does not forget an image that is withdrawn, or lost in a restore.
+        sharing = sa.select(audit.c.site, audit.c.scan_ids).where(audit.c.action == "share-image")
+        taught = set(sites) & manifest.training.get(BACKBONE_READS, {}).keys()
+        entries = connection.execute(sharing.where(audit.c.site.in_(taught))).all() if taught else []
+    shared = {(entry.site, scan_id) for entry in entries for scan_id in entry.scan_ids}
 
     def fault(row: sa.Row[Any], weight: float) -> str | None:
         features = row.features or b""
-        trained = row.shared and _could_learn(bundle, BACKBONE_READS, row.site, read_at(row))
+        could_learn = _could_learn(bundle, BACKBONE_READS, row.site, read_at(row))
+        trained = could_learn and (row.site, row.scan_id) in shared
         faults = {
             "before --since": job.since and row.received_at < job.since,
             "ungradable or other disease": row.read_label not in classes.outcomes,
@@ -112,9 +119,7 @@ def gather(job: Job, bundle: Bundle, *, for_head: bool = True) -> Reads:
         np.array([_patient(row) for row in kept], np.str_),
         np.where(weights > 0, weights, 1),  # a read that nobody drew still teaches, standing for itself
     )
-    first_reads: dict[str, dict[str, datetime]] = {site: {} for site in sites}
-    for row in sorted(rows, key=read_at, reverse=True):
-        first_reads[row.site][_patient(row)] = read_at(row)
+    first_reads = cache(partial(_first_reads, job.hub.database, manifest.task))
     until = max((row.changed_at for row in rows), default=None)
     return Reads(kept, samples, weights > 0, until, Counter(filter(None, faults)), first_reads)
 
@@ -128,6 +133,13 @@ def read_at(row: sa.Row[Any]) -> datetime:
 def is_held_out(patient: str) -> bool:
     """The third of patients that no backbone ever trains on."""
     return hashlib.sha256(ascii(patient).encode()).digest()[0] % 3 == 0
+
+
+def _first_reads(database: Database, task: str, site: str) -> dict[str, datetime]:
+    with database.reading() as connection:
+        its_own = results.c.site == site, results.c.task == task
+        rows = labelled.read_scans(connection, *its_own, first_read=labelled.FIRST_READ)
+    return {_patient(row): read_at(row) for row in sorted(rows, key=read_at, reverse=True)}
 
 
 def _patient(row: sa.Row[Any]) -> str:

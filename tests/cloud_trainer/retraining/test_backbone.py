@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import datetime, timezone
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ from cloud_trainer.demo.synthetic import paint
 from cloud_trainer.hub import images, releases
 from cloud_trainer.retraining.backbone import retrain_backbone, with_rim
 from cloud_trainer.retraining.job import Job
-from cloud_trainer.retraining.reads import gather, is_held_out
+from cloud_trainer.retraining.reads import BACKBONE_READS, gather, is_held_out
 from cloud_trainer.training.checkpoint import Checkpoint
 from edge_agent.bundle import Bundle
 from edge_agent.decision import RETINOPATHY
@@ -44,6 +45,14 @@ def share(hub, bundle, patients):
 def test_a_shared_image_is_prepared_again_at_the_same_scale():
     shared = png(prepared(3, 0, 448))
     assert read_field(shared, 448).box[2] < 0.985 < 0.995 < read_field(with_rim(shared), 448).box[2]
+
+
+def test_reads_that_trained_a_backbone_stay_out_of_tuning_once_their_images_are_withdrawn(world):
+    share(world.hub, world.first, TAUGHT[:2])
+    until = {"north": datetime.now(timezone.utc).isoformat()}
+    images.withdraw(world.hub, "north")
+    child = world.first.replace(training={BACKBONE_READS: until})
+    assert gather(Job(world.hub, "retina", ("north",)), child).left_out == {"trained the backbone": 2}
 
 
 def test_a_backbone_learns_from_shared_images_and_resumes(hub, bundle_file, monkeypatch, caplog):

@@ -102,6 +102,16 @@ def test_later_reads_that_favour_the_previous_model_roll_a_release_back(world):
     assert (outcome.outcome, world.running().id) == ("rolled-back", world.first.id)
 
 
+def test_a_patient_who_tuned_a_groups_head_is_not_new_at_its_other_site(world):
+    world.read(world.patients(60, DIM), "north")
+    world.read(southerners := world.patients(60, DIM), "south")
+    assert [outcome.outcome for outcome in world.retrain("north", "south")] == ["released"] * 2
+    world.read(southerners, "north")
+    world.read(world.patients(5, DIM), "north")
+    reads = gather(Job(world.hub, "retina", ("north",)), world.running())
+    assert reads.new_to(world.running()).sum() == 5
+
+
 def test_the_reads_behind_a_release_that_was_taken_back_do_not_release_it_again(world):
     world.read(world.patients(120, DIM))
     number = world.retrain().release
