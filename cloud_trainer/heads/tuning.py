@@ -19,6 +19,7 @@ from edge_agent.bundle import Decision
 _FOLDS = 5
 _BANDS = (4, 4, 8, 16)  # the leading features, in groups that share one pull
 _PULLS = (0.5, 4.0)  # log10 of the ridge penalty; the upper end leaves the head as it is
+_URGENCY = 0.15  # the kappa that calling every urgent scan urgent is worth
 _CONFIDENCE = 0.84  # standard errors of margin: four chances in five that new patients meet the requirement
 
 
@@ -43,11 +44,15 @@ def tune(head: Head, samples: Samples, sensitivity: float, seed: int) -> tuple[H
     outputs[:, 0] = refit.out_of_fold(pulls)
     probabilities = to_probabilities(outputs, head.classes)
     plain = decision_for(probabilities, samples, sensitivity)
+    urgent = np.array([outcome == "urgent" for outcome in head.classes.outcomes.values()])
+    pressing = samples.weights * urgent[samples.labels]
 
     def lost_kappa(preferences: Array) -> float:
         decided = head.classes.decide(probabilities, plain.threshold, preferences)
         agreement = kappa(samples.labels, decided, samples.weights, head.classes.ordinal)
-        return float(0.005 * (preferences**2).sum() - agreement)
+        # Kappa alone would as soon call an urgent scan merely referable as the reverse.
+        caught = pressing @ urgent[decided] / (pressing.sum() or 1)
+        return float(0.005 * (preferences**2).sum() - agreement - _URGENCY * caught)
 
     preferences = minimize(
         lost_kappa, [(-1.5, 1.5)] * len(plain.preferences), 20, 40, seed, x0=plain.preferences

@@ -14,24 +14,25 @@ import torch
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper
 from torch import Tensor, nn
+from torch.nn.functional import pad, pixel_unshuffle
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from cloud_trainer.networks.backbone import PEAKS, Backbone
 from cloud_trainer.networks.densenet import DenseLayer, DenseNet
 
-_HEADROOM = 1.2  # a lesion may answer more strongly than any that the samples show
+# By a map's stride, how far its range goes beyond the samples'. Deep channels answer seldom, and strongly.
+_HEADROOM = {2: 1.0, 4: 1.2, 8: 1.6, 16: 2.5}
 _OPSET, _IR_VERSION = 18, 8
 
 
 @dataclass(frozen=True)
 class _Maps:
-    """A tensor of the graph. Each channel's value is `step * (integer - zero) + least`."""
+    """A tensor of the graph. Each channel's value is `step * integer + least`."""
 
     name: str
     samples: Tensor
     step: Tensor
     least: Tensor
-    zero: int = 0
 
 
 def has_integer_form(backbone: nn.Module) -> bool:
@@ -44,8 +45,8 @@ def has_integer_form(backbone: nn.Module) -> bool:
 @torch.no_grad()
 def integer_graph(backbone: Backbone, samples: Tensor) -> bytes:
     """It gives `features` alone. `samples` are inputs, from which each channel's range is taken."""
-    graph, trunk = _Graph(), dict(backbone.eval().trunk.named_modules())
-    maps = graph.convolve(graph.read(samples), _fused(trunk["conv0"], trunk["norm0"]), rectify=True)
+    graph, trunk = _Graph(samples), dict(backbone.eval().trunk.named_modules())
+    maps = graph.stem(_fused(trunk["conv0"], trunk["norm0"]))
     pooled = graph.node("MaxPool", maps.name, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     maps = _Maps(pooled, trunk["pool0"](maps.samples), maps.step, maps.least)
     for name, part in trunk.items():
@@ -61,7 +62,7 @@ def integer_graph(backbone: Backbone, samples: Tensor) -> bytes:
             maps = graph.convolve(maps, average, rectify=True)
         elif name.startswith("transition") and isinstance(part, nn.Conv2d):
             maps = graph.convolve(maps, part)
-    return graph.finish(maps, backbone, samples.shape[1:])
+    return graph.finish(maps, backbone)
 
 
 def _fused(convolution: Any, norm: Any) -> nn.Conv2d:
@@ -76,7 +77,8 @@ def _as_convolution(norm: nn.BatchNorm2d) -> nn.Conv2d:
 
 
 class _Graph:
-    def __init__(self) -> None:
+    def __init__(self, samples: Tensor) -> None:
+        self._samples = samples
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
@@ -91,10 +93,20 @@ class _Graph:
         self._constants.append(onnx.numpy_helper.from_array(np.asarray(values).astype(kind), name))
         return name
 
-    def read(self, samples: Tensor) -> _Maps:
-        step = float(samples.abs().max()) / 127
-        name = self.node("QuantizeLinear", "image", self.constant(step, "f4"), self.constant(128, "u1"))
-        return _Maps(name, samples, torch.full(samples.shape[1:2], step), torch.zeros(samples.shape[1]), 128)
+    def stem(self, layer: nn.Conv2d) -> _Maps:
+        """ONNX Runtime is slow on three channels, so each 2×2 of pixels becomes one of twelve channels."""
+        padded, middle = pad(self._samples, (4, 2, 4, 2)), self.constant(128, "u1")
+        step, half = float(padded.abs().max()) / 127, padded.shape[2] // 2
+        name = self.node("QuantizeLinear", "image", self.constant(step, "f4"), middle)
+        name = self.node("Pad", name, self.constant([0, 0, 4, 4, 0, 0, 2, 2], "i8"), middle)
+        name = self.node("Reshape", name, self.constant([1, 3, half, 2, half, 2], "i8"))
+        name = self.node("Transpose", name, perm=[0, 2, 4, 1, 3, 5])
+        name = self.node("Reshape", name, self.constant([1, half, half, 12], "i8"))
+        name = self.node("Transpose", name, perm=[0, 3, 1, 2])
+        maps = _Maps(name, pixel_unshuffle(padded, 2), torch.full([12], step), torch.full([12], -128 * step))
+        folded = nn.Conv2d(12, layer.out_channels, 4)
+        folded.weight.data, folded.bias = pixel_unshuffle(pad(layer.weight, (1, 0, 1, 0)), 2), layer.bias
+        return self.convolve(maps, folded, rectify=True)
 
     def join(self, *parts: _Maps) -> _Maps:
         return _Maps(
@@ -108,8 +120,9 @@ class _Graph:
         """A range that starts at 0 rectifies. Only such maps may be padded."""
         answers = layer(maps.samples)
         mean = answers.mean((0, 2, 3))
-        least = 0 * mean if rectify else mean + _HEADROOM * (answers.amin((0, 2, 3)) - mean)
-        most = mean + _HEADROOM * (answers.amax((0, 2, 3)) - mean)
+        headroom = _HEADROOM[min(self._samples.shape[2] // answers.shape[2], max(_HEADROOM))]
+        least = 0 * mean if rectify else mean + headroom * (answers.amin((0, 2, 3)) - mean)
+        most = mean + headroom * (answers.amax((0, 2, 3)) - mean)
         # A channel that the samples never woke still gets a range.
         step = torch.maximum(most - least, answers.std((0, 2, 3)) + 1e-6) / 255
 
@@ -129,7 +142,7 @@ class _Graph:
         one, unit = self.constant(1, "f4"), unit.flatten()
         name = self.node(
             "QLinearConv",
-            *(maps.name, one, self.constant(maps.zero, "u1")),
+            *(maps.name, one, self.constant(0, "u1")),
             *(self.constant(whole, "i1"), self.constant(unit, "f4"), self.constant(0, "i1")),
             *(one, self.constant(0, "u1"), self.constant((bias / unit).round(), "i4")),
             strides=layer.stride,
@@ -138,7 +151,7 @@ class _Graph:
         )
         return _Maps(name, answers.relu_() if rectify else answers, step, least)
 
-    def finish(self, maps: _Maps, backbone: Backbone, shape: torch.Size) -> bytes:
+    def finish(self, maps: _Maps, backbone: Backbone) -> bytes:
         cells = self.node("Reshape", maps.name, self.constant([1, len(maps.step), -1], "i8"))
         cells = self.node("Cast", cells, to=TensorProto.FLOAT)
         count = self.constant([min(PEAKS, maps.samples[0, 0].numel())], "i8")
@@ -157,7 +170,7 @@ class _Graph:
         self._nodes[-1].output[0] = "features"
         image, features = (
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, *sides))]
-            for name, sides in (("image", shape), ("features", backbone.offset.shape))
+            for name, sides in (("image", self._samples.shape[1:]), ("features", backbone.offset.shape))
         )
         graph = helper.make_graph(self._nodes, "backbone", image, features, self._constants)
         model = helper.make_model(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from cloud_trainer.data.photos import Photos
@@ -63,16 +64,36 @@ class Projection:
 
     @classmethod
     def fit(cls, pooled: Array, count: int) -> "Projection":
-        spread = pooled.std(axis=0)
-        spread += 0.1 * spread.mean() + 1e-9  # a channel that is nearly dead is not magnified
+        spread = _spread(pooled)
         # With too few photos for each component, the last ones' spread would be far too small.
         count = min(count, max(len(pooled) // 4, 2), pooled.shape[1])
         components = PCA(count, svd_solver="covariance_eigh").fit(pooled / spread)
         matrix = components.components_ / spread / np.sqrt(components.explained_variance_.mean() + 1e-12)
         return cls(matrix, -matrix @ pooled.mean(axis=0))
 
+    def led_by_grades(self, samples: Samples) -> "Projection":
+        """Its last components give way to a direction for each step of the scale, which come first.
+
+        Together they count three times the rest in a distance, so that a radial head follows the disease
+        and not the camera.
+        """
+        rows, steps = samples.features, np.unique(samples.labels)[:-1]
+        if len(self.offset) < 4 * len(steps):
+            return self
+        spread = _spread(rows)
+        ridge = Ridge(rows.size / 250).fit(rows / spread, samples.labels[:, None] > steps)
+        leading = ridge.coef_.reshape(len(steps), -1) / spread
+        leading *= np.sqrt(3 * len(self.offset) / len(steps)) / (rows @ leading.T).std(axis=0)[:, None]
+        matrix = np.vstack([leading, self.matrix[: -len(steps)]])
+        return Projection(matrix, -matrix @ rows.mean(axis=0))
+
     def __call__(self, pooled: Array) -> Array:
         return pooled @ self.matrix.T + self.offset
 
     def after(self, trunk: Trunk) -> Backbone:
         return Backbone(trunk, *(torch.from_numpy(a.astype(np.float32)) for a in (self.matrix, self.offset)))
+
+
+def _spread(pooled: Array) -> Array:
+    spread: Array = pooled.std(axis=0)
+    return spread + float(0.1 * spread.mean() + 1e-9)  # a channel that is nearly dead is not magnified

@@ -7,7 +7,7 @@ from cloud_trainer.data.labels import Example
 from cloud_trainer.data.splits import FITTED, hold_out, marks, require_both_sides, seen_by, seen_part, unseen
 from cloud_trainer.heads import Head
 from cloud_trainer.heads.bundling import head_of, with_head
-from cloud_trainer.heads.tuning import tune
+from cloud_trainer.heads.tuning import decision_for, tune
 from cloud_trainer.training.evaluate import Screened, fair_test
 from edge_agent.bundle import Bundle, Decision
 from edge_agent.runtime import Model
@@ -24,7 +24,13 @@ class Tuned:
     after: dict[str, float]
 
 
-def tune_bundle(bundle: Bundle, examples: Sequence[Example], sensitivity: float | None, seed: int) -> Tuned:
+def tune_bundle(
+    bundle: Bundle,
+    examples: Sequence[Example],
+    sensitivity: float | None,
+    seed: int,
+    threshold_only: bool = False,
+) -> Tuned:
     """Tune on all but those who trained it and the test patients, who are drawn if the labels mark none."""
     test, rest = hold_out(examples, "test", _TEST_SHARE, seed, seen_by(bundle))
     rest = unseen(rest, seen_by(bundle, FITTED))
@@ -32,9 +38,13 @@ def tune_bundle(bundle: Bundle, examples: Sequence[Example], sensitivity: float 
         require_both_sides(part, task_named(bundle.manifest.task).classes, purpose, bundle)
     required = sensitivity or bundle.manifest.decision.required_sensitivity
     samples = Screened.by(bundle, rest).samples
-    return try_out(
-        bundle, *tune(head_of(bundle, samples.classes), samples, required, seed), marks(rest), test
-    )
+    head = head_of(bundle, samples.classes)
+    if threshold_only:
+        decision = decision_for(head.probabilities(samples.features), samples, required)
+        decision = decision.model_copy(update={"preferences": bundle.manifest.decision.preferences})
+    else:
+        head, decision = tune(head, samples, required, seed)
+    return try_out(bundle, head, decision, marks(rest), test)
 
 
 def try_out(

@@ -32,7 +32,7 @@ from edge_agent.tasks.scale import Scale
 
 log = logging.getLogger(__name__)
 
-_WEIGHT = 10  # of a patient against the head's ridge
+PATIENT_WEIGHT = 10  # against the head's ridge
 
 
 class MriRecipe(NetworkRecipe, View):
@@ -99,7 +99,7 @@ def learn(run: Run, recipe: MriRecipe) -> Learnt:
     examples, values, weights = zip(*rows, strict=True)
     require_both_sides(examples, run.classes, "training")
     scale = Scale.of(np.array(values))
-    samples = run.samples(examples, scale(np.array(values)), _WEIGHT * np.array(weights))
+    samples = run.samples(examples, scale(np.array(values)), PATIENT_WEIGHT * np.array(weights))
     validation = (
         dict(zip(PARTS, np.mean(overlaps, axis=(0, 1)).round(3).tolist(), strict=True)) if overlaps else {}
     )

@@ -34,7 +34,7 @@ def learn(run: Run, recipe: Recipe) -> Learnt:
     # The head and its threshold meet simulated cameras too, since a clinic's will not be one of these.
     fitting = pooled_samples(trunk, fit, classes, min(recipe.cameras, 1), recipe)
     checking = pooled_samples(trunk, tuning, classes, recipe.cameras, recipe)
-    project = Projection.fit(fitting.features, recipe.features)
+    project = Projection.fit(fitting.features, recipe.features).led_by_grades(fitting)
     backbone, integers = project.after(trunk), None
     if has_integer_form(backbone) and len(tuning) >= LEAST_SCANS:
         integers = integer_graph(backbone.cpu(), extremes(fit, fitting, recipe))

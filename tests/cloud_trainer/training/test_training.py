@@ -21,7 +21,7 @@ from cloud_trainer.training.finetune import Learner, finetune
 from cloud_trainer.training.train import train
 from cloud_trainer.training.tune import tune_bundle
 from edge_agent import Screener
-from edge_agent.bundle import BACKBONE, Bundle
+from edge_agent.bundle import BACKBONE, HEAD, Bundle
 from edge_agent.decision import RETINOPATHY
 from edge_agent.errors import BundleError, DiascreenError
 from tests.commands import command, rows
@@ -164,6 +164,14 @@ def test_tune_changes_the_head_alone(bundle_file, tmp_path):
     old, new = Bundle.open(bundle_file), Screener(out).bundle
     assert (new.backbone_id, new.manifest.check) == (old.backbone_id, old.manifest.check)
     assert new.id != old.id and new.manifest.decision.required_sensitivity == 0.95
+
+
+def test_the_threshold_can_be_set_alone(examples, bundle_file):
+    bundle = Bundle.open(bundle_file)
+    blind = bundle.replace(decision=bundle.manifest.decision.model_copy(update={"threshold": 1}))
+    tuned = tune_bundle(blind, examples, 0.9, 0, threshold_only=True)
+    assert tuned.bundle.parts[HEAD] == bundle.parts[HEAD]
+    assert tuned.before["sensitivity"] < tuned.after["sensitivity"]
 
 
 def test_export_writes_the_graphs(bundle_file, tmp_path):
