@@ -1,7 +1,5 @@
 """Each task's inputs at three sizes, as files. All are synthetic."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -14,6 +12,7 @@ from pydicom.encaps import encapsulate
 
 from benchmarks.speed.inputs import CAMERA, fundus, jpeg
 from tests import hearts
+from tests.conftest import _train_on_phantoms
 
 SIZES = ("warm-up", "small", "large", "ten times")
 
@@ -81,8 +80,7 @@ def _table(folder: Path, size: int) -> tuple:
     return f"{count:,} row(s)", [file], [], count
 
 
-def train_mri(folder: Path) -> subprocess.Popen[bytes]:
-    """Start on `folder`/mri.bundle: a tiny network, since no MRI model comes with Diascreen."""
+def train_mri(folder: Path) -> None:
+    """Write `folder`/mri.bundle: the tests' tiny network, since no MRI model comes with Diascreen."""
     folder.mkdir()
-    program = "import sys, pathlib, tests.conftest as c; c._train_on_phantoms(pathlib.Path(sys.argv[1]))"
-    return subprocess.Popen([sys.executable, "-c", program, folder], cwd=Path(__file__).parents[2])
+    _train_on_phantoms(folder)

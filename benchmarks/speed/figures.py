@@ -1,6 +1,8 @@
 """What a part of the benchmark is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from statistics import median
@@ -8,6 +10,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+FAILED = "**A step failed**"
 HEADER = "| measure | ours | peer | ratio | spread | target | verdict |\n|---|--:|--:|--:|--:|---|---|"
 
 
@@ -70,6 +73,16 @@ def interleave(trials: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, 
         for name in reversed(results) if number % 2 else results:
             results[name].append(trials[name]())
     return results
+
+
+@contextmanager
+def going_on(notes: list[str]) -> Iterator[None]:
+    """So that what fails costs no other figure. It is added to `notes`."""
+    try:
+        yield
+    except Exception as error:
+        traceback.print_exc()
+        notes.append(f"{FAILED} ({type(error).__name__}), so figures are missing.")
 
 
 def _number(value: float) -> str:

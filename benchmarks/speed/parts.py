@@ -20,7 +20,7 @@ from typing import Annotated
 import psutil
 import typer
 
-from benchmarks.speed.figures import HEADER, Row, Run
+from benchmarks.speed.figures import FAILED, HEADER, Row, Run
 
 ROOT = Path(__file__).parents[2]
 PARTS = {  # module: title, and the seconds after which it is stopped
@@ -56,9 +56,9 @@ def main(
                 for said in _apart(part, Run(Path(folder), bundle, data if data.is_dir() else None, quick)):
                     print(said, flush=True) if isinstance(said, Row) else notes.append(said)
             except (EOFError, TimeoutError) as error:
-                failed = True
-                how = f"was stopped after {seconds} s" if isinstance(error, TimeoutError) else "failed"
-                notes.append(f"**This part {how}, so rows are missing.**")
+                how = f"stopped after {seconds} s" if isinstance(error, TimeoutError) else "it crashed"
+                notes.append(f"{FAILED} ({how}), so figures are missing.")
+        failed |= any(note.startswith(FAILED) for note in notes)
         print(*(f"\n{note}\n" for note in notes), sep="", end="", flush=True)
         print(f"[{part}: {time.monotonic() - started:.0f} s]", file=sys.stderr)
     raise typer.Exit(failed)

@@ -1,9 +1,7 @@
 """The daemon beside LitServe and MLServer: throughput, latency, memory, idle CPU and start-up."""
 
 import subprocess
-import sys
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -14,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from benchmarks.speed import stacks
-from benchmarks.speed.figures import Row, Run, interleave
+from benchmarks.speed.figures import Row, Run, going_on, interleave
 from benchmarks.speed.inputs import camera_photos
 from benchmarks.speed.load import CLIENTS, drive, memory_during, throughput, until
 from benchmarks.speed.peers import models
@@ -33,18 +31,11 @@ RATE = "scans/s"
 def measure(run: Run) -> Iterator[Row | str]:
     with ExitStack() as stack:
         race = _Race(run, stack)
-        steps = (race.start_up, race.tune, race.throughputs, race.latencies, race.memories, race.soak)
-        failed = False
-        for step in steps:
-            try:
+        for step in (race.start_up, race.tune, race.throughputs, race.latencies, race.memories, race.soak):
+            with going_on(race.notes):
                 yield from step()
-            except Exception:  # the later steps' figures are still wanted
-                traceback.print_exc()
-                failed = True
             while race.notes:
                 yield race.notes.pop(0)
-    if failed:
-        sys.exit(1)
 
 
 class _Race:
@@ -113,14 +104,24 @@ class _Race:
         """Meanwhile the daemon has nothing to do."""
         ours = self._field[OURS].server
         started, used = time.perf_counter(), ours.cpu_seconds()
-        try:
-            best = {peer: self._enter(peer, "pillow", SETTINGS_TRIED[peer]) for peer in PEERS}
-            rest = [each for tried in SETTINGS_TRIED.values() for each in tried if each.workers >= CORES]
-            self._enter("draft", "draft", [self._enter("handed", "handed", rest)])
-            self._enter("torch", "torch", list(dict.fromkeys([Setting("LitServe", 1), best["LitServe"]])))
-        finally:
-            share = (ours.cpu_seconds() - used) / (time.perf_counter() - started)
-            ours.pause()
+        best: dict[str, Setting] = {}
+
+        def enter(name: str, kind: str, settings: list[Setting]) -> None:
+            with going_on(self.notes):
+                best[name] = self._enter(name, kind, settings)
+
+        for peer in PEERS:
+            enter(peer, "pillow", SETTINGS_TRIED[peer])
+        enter(
+            "handed",
+            "handed",
+            [each for tried in SETTINGS_TRIED.values() for each in tried if each.workers >= CORES],
+        )
+        alone = Setting("LitServe", 1)
+        enter("draft", "draft", [best.get("handed", alone)])
+        enter("torch", "torch", list(dict.fromkeys([alone, best.get("LitServe", alone)])))
+        share = (ours.cpu_seconds() - used) / (time.perf_counter() - started)
+        ours.pause()
         yield Row("Idle CPU", "% of a core", [100 * share], most=1)
 
     def _enter(self, name: str, kind: str, settings: list[Setting]) -> Setting:
@@ -138,7 +139,7 @@ class _Race:
         def tell(rates: str) -> None:
             self.notes.append(f"Settings tried for `{kind}`, in {RATE}: {rates}.")
 
-        settings = settings[-1:] if self._run.quick and kind != "pillow" else settings
+        settings = settings[-1:] if self._run.quick else settings
         best = stacks.fastest(settings, rate, tell) if len(settings) > 1 else settings[0]
         self._field[name] = warm(self._stack, best)
         self._field[name].server.pause()
@@ -159,10 +160,10 @@ class _Race:
             bare(self._photos[0])
             trials[name] = partial(rate, bare, clients=loops)
         rates = interleave(trials, self._rounds)
-        slower, self._faster = sorted(PEERS, key=lambda peer: median(rates[peer]))
+        *slower, self._faster = sorted(PEERS.keys() & rates, key=lambda peer: median(rates[peer]))
         for name, measure, target in (
             (self._faster, "Photos through gRPC, against the faster peer with the same ONNX file", 2),
-            (slower, "Against the other peer", None),
+            *((peer, "Against the other peer", None) for peer in slower),
             ("torch", "Against LitServe, Pillow and torch DenseNet-121", 5),
             ("handed", "Against a peer that is handed our preparation, less the gate", 1),
             ("draft", "Against that peer with Pillow's reduced decoding and a plain resize", None),
@@ -194,7 +195,7 @@ class _Race:
             ("Peak memory, against the lighter peer", "As resident sizes added up")
         ):
             sizes = {name: [peak[kind] for peak in rounds] for name, rounds in peaks.items()}
-            lighter = min(PEERS, key=lambda peer, sizes=sizes: median(sizes[peer]))
+            lighter = min(PEERS.keys() & sizes, key=lambda peer, sizes=sizes: median(sizes[peer]))
             yield Row(measure, "MB", sizes[OURS], sizes[lighter], self._field[lighter].name, most_ratio=0.5)
 
     def soak(self) -> Iterator[Row]:

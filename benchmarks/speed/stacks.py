@@ -15,7 +15,8 @@ from benchmarks.speed.peers.models import SETTINGS
 from benchmarks.speed.servers import Send, Server, fetch, free_port, grpc_client, http_client
 from edge_agent.footprint import CORES
 
-PEERS = {"LitServe": "litserve==0.2.19", "MLServer": "mlserver==1.7.1"}
+PEERS = {"LitServe": "litserve==0.2.19", "MLServer": "mlserver==1.7.1 uvloop<0.22"}
+"""With a later uvloop, MLServer's workers do not start."""
 WORTH_A_WORKER = 1.03
 """A later setting must be this much faster, or chance would burden a peer with a worker's memory."""
 
@@ -54,11 +55,14 @@ class Contender:
 
 def install(peer: str) -> Path:
     """Its environment's `bin`. It gets our own versions of the libraries that do the work."""
-    wanted = [PEERS[peer], *(f"{name}=={version(name)}" for name in ("numpy", "onnxruntime", "pillow"))]
+    wanted = [
+        *PEERS[peer].split(),
+        *(f"{name}=={version(name)}" for name in ("numpy", "onnxruntime", "pillow")),
+    ]
     folder = _BUILD / peer.lower()
     if not ((done := folder / "installed").exists() and done.read_text() == " ".join(wanted)):
         subprocess.run(
-            [sys.executable, "-m", "venv", "--clear", "--without-pip", folder], check=True, timeout=60
+            [sys.executable, "-m", "venv", "--clear", "--without-pip", folder], check=True, timeout=600
         )
         pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python", "install", "-qq"]
         subprocess.run([*pip, *wanted], check=True, timeout=600)

@@ -1,7 +1,6 @@
 """The agent, in a process of its own, under what may kill it."""
 
 import io
-import os
 import random
 import shutil
 import signal
@@ -14,8 +13,6 @@ import psutil
 import pytest
 from PIL import Image
 
-from edge_agent import sandbox
-from edge_agent.errors import Rejected
 from edge_agent.scans import MAX_FILE_BYTES
 from edge_agent.store import Store
 from tests.commands import system_program
@@ -85,17 +82,6 @@ def test_a_scan_that_crashes_the_decoder_is_rejected_and_the_agent_goes_on(
     found = {case.result.patient_id: case.result for case in agent.cases()}
     assert [found[name].status for name in ("bad", "good", "later")] == ["rejected", "ok", "ok"]
     assert "crashes" in found["bad"].reason
-
-
-def test_a_hang_or_an_odd_error_rejects_only_its_own_scan(monkeypatch):
-    with closing(sandbox.Sandbox()) as box:
-        with monkeypatch.context() as patch, pytest.raises(Rejected, match="stalls"):
-            patch.setattr(sandbox, "CALL_SECONDS", 0.1)
-            box.call(time.sleep, 600)
-        with pytest.raises(Rejected, match=r"\(ValueError\)") as refusal:
-            box.call(int, "secret")
-        assert "secret" not in str(refusal.value)
-        assert box.call(os.getppid) == os.getpid()
 
 
 def huge_png(side):

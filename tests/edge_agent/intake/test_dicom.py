@@ -13,6 +13,7 @@ from edge_agent.store import photos
 from tests.commands import system_program
 from tests.edge_agent.agents import bytes_of, dicom_of
 from tests.edge_agent.threads import running
+from tests.fleet import eventually
 
 
 @contextmanager
@@ -134,3 +135,10 @@ def test_a_stalled_peer_holds_up_neither_others_nor_the_stop(desk):
         stalled.connect(("127.0.0.1", call.port))
         stalled.sendall(b"\x01\x00\x00\x00\x00\x44")
         assert call("echoscu").returncode == 0
+
+
+def test_checks_of_the_port_keep_no_camera_out(desk):
+    with listening(desk) as call:
+        for _ in range(dicom.MAX_ASSOCIATIONS):
+            socket.create_connection(("127.0.0.1", call.port), 30).close()
+        assert eventually(lambda: call("echoscu").returncode == 0, 20)  # less than pynetdicom's own wait

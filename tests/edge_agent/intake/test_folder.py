@@ -2,10 +2,12 @@ import os
 import shutil
 import time
 from pathlib import Path
+from threading import Event
 
 import pytest
 
 from edge_agent import DiascreenError
+from edge_agent.desk import AT_ONCE
 from edge_agent.intake import PathPattern, WatchedFolder, finder, folder
 from edge_agent.scans import MAX_FILE_BYTES
 from edge_agent.store import StoreError
@@ -179,3 +181,23 @@ def test_a_scan_is_tried_again_after_a_full_disk(desk, photo_files, monkeypatch)
 def test_a_missing_folder_is_an_error(tmp_path):
     with pytest.raises(DiascreenError, match="not a folder"):
         WatchedFolder(None, tmp_path / "typo", None, 1, 1)
+
+
+def test_photos_do_not_wait_for_any_number_of_series(desk, photo_files):
+    released, screen = Event(), desk.screen
+
+    def slow_for_series(scan, subject, task):
+        screened = screen(scan, subject, task)
+        assert task == "retina" or released.wait(200)
+        return screened
+
+    desk.screen = slow_for_series
+    for number in range(2 * AT_ONCE):
+        (desk.root / f"{number}.nii").write_bytes(b"a volume")
+    with desk.watching():
+        try:
+            eventually(lambda: desk.screened, 120)
+            shutil.copy(photo_files[0], desk.root / "1_l.jpg")
+            assert [result.task for result in desk.results(1)] == ["retina"]
+        finally:
+            released.set()

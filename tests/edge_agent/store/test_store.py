@@ -1,5 +1,6 @@
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from edge_agent.errors import DiascreenError
 from edge_agent.store import FileVersion, Store, StoreError, claim, is_claimed
 from edge_agent.wire.results import result_from_proto
 from edge_agent.wire.v1.uplink_pb2 import Receipt, Refusal
-from tests.fleet import graded, ungraded
+from tests.fleet import eventually, graded, ungraded
 
 
 @pytest.fixture
@@ -162,3 +163,24 @@ def test_a_home_has_one_agent(tmp_path):
         with pytest.raises(DiascreenError, match="already runs"), claim(tmp_path):
             pass
     assert not is_claimed(tmp_path)
+
+
+def test_results_that_come_together_share_a_commit_and_one_that_fails_spoils_no_other(store):
+    def commit_together(names):
+        with ThreadPoolExecutor(len(names)) as pool, store._committing:
+            commits = [pool.submit(store.commit, graded(name), name.encode()) for name in names]
+            eventually(lambda: len(store._arrivals) == len(names))
+        return [commit.exception() or commit.result().scan_id for commit in commits]
+
+    statements = []
+    with store._database.reading() as db:
+        db.set_trace_callback(statements.append)
+        db.execute(
+            "CREATE TRIGGER bad BEFORE INSERT ON outbox WHEN new.scan_id = 'bad'"
+            " BEGIN SELECT RAISE(FAIL, 'refused'); END"
+        )
+    assert commit_together(["a", "b", "a"]) == ["a", "b", "a"]
+    assert statements.count("COMMIT") == 1
+    before, failure, after = commit_together(["c", "bad", "d"])
+    assert (before, type(failure), after) == ("c", StoreError, "d")
+    assert sorted(queued(store)) == [store.photos.read(name).decode() for name in "abcd"]

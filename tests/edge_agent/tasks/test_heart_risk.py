@@ -123,6 +123,11 @@ def test_neither_a_row_number_nor_a_name_is_a_patient_id(screen, heading, cell, 
     assert (result.status, result.patient_id) == ("ok", patient)
 
 
+def test_an_id_that_a_spreadsheet_has_rounded_names_nobody(screen):
+    results = screen(f"patient_id,{HEADER}", f"1.23457E+11,{WELL}", f"1.23457E+11,{ILL}", f"12E4,{WELL}")
+    assert [result.patient_id for result in results] == [None, None, "12E4"]
+
+
 def test_a_row_and_its_file_that_name_different_patients_name_nobody(screener):
     assert screener.screen(f"mrn,{HEADER}\nP2,{WELL}".encode(), Subject(patient_id="P1")).patient_id is None
 
