@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-from functools import partialmethod
 from importlib.metadata import entry_points
 from pathlib import Path
 from threading import Event
@@ -24,7 +23,6 @@ def hurry():
     from edge_agent.updates import link
     from edge_agent.uplink import sender
 
-    sender.Sender.__init__ = partialmethod(sender.Sender.__init__, timeout=3)
     sender.GREETING_SECONDS = 0.5
     for module in (sender, link):
         module.FIRST_PAUSE_SECONDS, module.LONGEST_PAUSE_SECONDS = 0.2, 0.5

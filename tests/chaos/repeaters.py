@@ -56,6 +56,9 @@ class GrpcRepeater(UplinkServicer):
                 context.abort(error.code(), error.details())
         return calls[0].result()
 
+    def ListAmended(self, request, context):
+        context.abort(grpc.StatusCode.UNAVAILABLE, "Only batches pass.")
+
 
 class MqttRepeater(Listener):
     """The device gets a receipt for each copy, so receipts come twice and late too."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tests.chaos import check
 from tests.chaos.cluster import Cluster
 from tests.chaos.faults import faults_for
+from tests.chaos.launch import HURRIED
 from tests.chaos.scene import PATIENCE_SECONDS, Scene
 
 SCANS_A_SECOND = 150
@@ -41,6 +42,8 @@ def run(
                 report.problems.append(f"'{name}' did not strike, or was not recovered from: {error}")
                 break  # or each of the rest might wait out its own patience
             say(f"{time.monotonic() - began:5.0f} s {scene.accepted:6} scans  {name}: {report.struck[name]}")
+            for device in cluster.devices if HURRIED in markers else ():
+                device.proxies["mqtt"].cut()  # spares the wait for a receipt that the fault took
             deadline = time.monotonic() + PATIENCE_SECONDS
             while scene.wanted - scene.accepted > max(share, 20) and time.monotonic() < deadline:
                 time.sleep(0.1)  # so that the scans are spread over the faults on a slow machine too
