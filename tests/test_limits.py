@@ -18,8 +18,10 @@ import pytest
 from pydicom import uid
 
 from cloud_trainer.demo.synthetic import paint
+from cloud_trainer.hub import allowances
 from edge_agent.bundle import MAX_BUNDLE_BYTES
 from edge_agent.scans import dicom, finding, nifti, pixels, series, table, table_lines
+from edge_agent.web import sessions
 from edge_agent.wire import limits
 from edge_agent.zips import MAX_MEMBERS, pack, unpack
 from tests import capped, hearts
@@ -182,5 +184,15 @@ def test_the_hub_refuses_a_message_past_a_limit_and_goes_on(tmp_path):
     ],
 )
 def test_the_manual_states_the_limit_that_the_code_has(row, figure):
+    assert figure in stated(row)
+
+
+def test_the_manual_states_the_rates_that_the_code_has():
+    rates = f"{allowances.REQUESTS_A_SECOND} a second, after a burst of {allowances.BURST:,}"
+    assert rates in stated("Calls and batches")
+    assert f"{sessions.MAX_FAILURES} a minute" in stated("Wrong passwords")
+
+
+def stated(row):
     lines = (ROOT / "docs/limits.md").read_text().splitlines()
-    assert figure in next(line for line in lines if line.startswith(f"| {row}"))
+    return next(line for line in lines if line.startswith(f"| {row}"))

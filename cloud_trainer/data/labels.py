@@ -196,8 +196,8 @@ def _label(text: str, classes: Classes) -> int:
         return names.index(plain(text))
     if alias := classes.aliases.get(re.sub(r"[.,]0+$", "", text).upper()):
         return classes.names.index(alias)
-    if classes.ordinal and (number := re.fullmatch(r"(\d)([.,]0+)?", text)) and int(number[1]) < len(names):
-        return int(number[1])
+    if classes.ordinal and (number := to_number(text)) is not None and number in range(len(names)):
+        return int(number)
     numbers = f"0 to {len(names) - 1}, or " if classes.ordinal else ""
     raise ValueError(f"{text!r} is not a class: use {numbers}{', '.join(classes.names)}")
 

@@ -28,7 +28,7 @@ def read(tmp_path):
         "file,grade,patient,split\nimages/007_left.jpg,2,007,test\n",
         "\ufeffSplit;Patient ID;Retinopathy grade;Image name\r\nTEST;007;2,0;007_left\r\n;;;\r\n",
         "North, May\n\nimage\tlevel\tpatient\tsplit\t\nimages\\007_left.jpg\tModerate\t 007 \ttest\t\n",
-        'id_code, diagnosis, patient, split, note\n"007_left", 2.0, 007, Testing, "a, b"',
+        'id_code, diagnosis, patient, split, note\n"007_left", 2.0e+00, 007, Testing, "a, b"',
     ],
 )
 def test_tables_as_people_save_them_read_alike(read, text):
@@ -50,6 +50,7 @@ def test_a_pattern_finds_the_patient(read):
             "file,grade,patient\n007_left,5,1\nlost,1,1\n",
             r"(?s)line 2: '5' is not a class.*line 3: there is no",
         ),
+        ("file,grade,patient\n007_left,1.5,1\n007_right,mild?,1\n", r"(?s)'1.5' is not.*'mild\?' is not"),
         ("file,grade,patient\n007_left,1,\n", "patient is blank"),
         ("file,grade,patient,split\n007_left,1,1,tset\n", "'tset' is not train"),
         ("file,grade,Grade,patient\n007_left,1,2,1\n", "two columns"),

@@ -185,7 +185,7 @@ def test_a_deflated_bomb_is_refused():
     content = saved(dataset)
     deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS)
     megabyte = deflater.compress(bytes(2**20)) + deflater.flush(zlib.Z_FULL_FLUSH)
-    with pytest.raises(Rejected, match="unpacks to over 200 MB"):
+    with pytest.raises(Rejected, match="unpacks to over the limit of 200 MB"):
         open_dataset(content[: 144 + int.from_bytes(content[140:144], "little")] + megabyte * 5000)
 
 
