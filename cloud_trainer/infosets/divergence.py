@@ -22,4 +22,5 @@ def published_gaps(support: Array, support_membership: Array, values: Array, mem
 
 def working_gaps(support: Array, spread: Array, values: Array) -> Array:
     """Those braces, made 0 at the support and never negative: the membership is centred on it."""
-    return np.abs(np.exp(-support) - np.exp(-values * gaussian(values, support, spread)))
+    gaps: Array = np.abs(np.exp(-support) - np.exp(-values * gaussian(values, support, spread)))
+    return gaps

@@ -52,7 +52,7 @@ class Forecaster:
             """At a given feedback the forecast is linear in the weights, so they have a closed form."""
             fed = np.vstack([_fed_back(each, feedback)[:-1] for each in terms])
             design, rest = fed[:, :-1], targets - fed[:, -1]
-            weights = np.linalg.lstsq(design.T @ design, design.T @ rest, rcond=1e-12)[0]
+            weights = np.linalg.lstsq(design.T @ design, design.T @ rest, rcond=1e-12)[0].astype(np.float64)
             return weights, float(np.mean((design @ weights - rest) ** 2))
 
         self.feedback_ = 0.0
@@ -67,7 +67,8 @@ class Forecaster:
         table = _checked(series)
         if table.shape[1] != len(self.knots_):
             raise ValueError(f"The series must have {len(self.knots_)} columns, as those in fit had")
-        return _fed_back(self._terms(table), self.feedback_) @ np.append(self.weights_, 1)
+        forecasts: Array = _fed_back(self._terms(table), self.feedback_) @ np.append(self.weights_, 1)
+        return forecasts
 
     def _terms(self, table: Array) -> Array:
         """Each lag's information values, a 1, and the value itself. The first row stands for earlier ones."""

@@ -1,15 +1,17 @@
 """Rough information sets (Eq. 37): an image's smooth part and its rough part, each with its own maps."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cloud_trainer.ebolm.outlooks import yager_complement
 from cloud_trainer.infosets.deep import GAMMA, Average, averaged, unstack
 from cloud_trainer.metrics import Array
 
 
-def decompose(images: Array) -> tuple[Array, Array]:
+def decompose(images: NDArray[Any]) -> tuple[Array, Array]:
     """One level of the Haar wavelet, over the last two axes: the approximation, and the details' magnitude.
 
     They are a 2×2 tile's mean and standard deviation. An odd last row or column is left out.

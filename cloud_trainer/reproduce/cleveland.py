@@ -72,7 +72,7 @@ def _scores(patients: Patients, labels: Labels, fit: Labels, seed: int, quick: b
     others = {
         "Hanman classifier": HanmanClassifier(random_state=seed),
         "RBFNN": RBFNN(random_state=seed),
-        _LOGISTIC: LogisticRegression(),
+        _LOGISTIC: LogisticRegression(C=0.1),
     }
     forest = RandomForestClassifier(effort, random_state=seed).fit(samples.features, samples.labels)
     return {
@@ -90,7 +90,7 @@ def _invented() -> tuple[Patients, Labels]:
     rng = np.random.default_rng(0)
     patients = [
         {
-            name: float(rng.choice(list(c.codes)) if c.codes else rng.integers(*c.span))
+            name: float(rng.choice(list(c.codes)) if c.codes else rng.uniform(*c.span) // 1)
             for name, c in COLUMNS.items()
         }
         for _ in range(80)

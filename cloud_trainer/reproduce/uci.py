@@ -1,6 +1,7 @@
 """Two sets of the UCI Machine Learning Repository, as it serves them or unpacked."""
 
 import io
+import logging
 import re
 import tarfile
 import zipfile
@@ -19,6 +20,8 @@ from cloud_trainer.reproduce.report import Trial
 from edge_agent.errors import DiascreenError
 from edge_agent.tasks.heart_risk.rows import read_patients
 from edge_agent.tasks.heart_risk.values import read_values, to_number
+
+log = logging.getLogger(__name__)
 
 _CLEVELAND = "processed.cleveland.data"
 _LOGS = "diabetes-data.tar.Z"
@@ -57,10 +60,13 @@ def glucose_logs(trial: Trial) -> list[Array]:
     names = ("diabetes.zip", _LOGS, "Diabetes-Data", "uci-diabetes.tar.gz")
     found = trial.find(*names, source="https://archive.ics.uci.edu/dataset/34/diabetes")
     try:
-        logs = [_events(content) for _, content in sorted(_log_files(found).items())]
+        files = [content.decode("utf-8-sig") for _, content in sorted(_log_files(found).items())]
     except _DAMAGED as error:
         raise DiascreenError(f"{found} cannot be read: {error}") from error
-    readings = [{event for event in log if event[1] in _GLUCOSE} for log in logs]
+    logs = list(map(_events, files))
+    if left_out := sum(len(text.splitlines()) for text in files) - sum(map(len, logs)):
+        log.warning("%d lines of the logs are repeated or unreadable, and are left out.", left_out)
+    readings = [{event for event in events if event[1] in _GLUCOSE} for events in logs]
     if not any(readings):
         raise DiascreenError(f"{found} holds no glucose readings in files named data-01 and so on.")
     # Some files repeat weeks of another: they are one patient, who must not be on both sides of a split.
@@ -92,13 +98,13 @@ def _log_files(found: Path) -> dict[str, bytes]:
         }
 
 
-def _events(content: bytes) -> set[Event]:
+def _events(text: str) -> set[Event]:
     """The published logs have lines with no date, an impossible one, or a value such as `0Hi`. Those go."""
     events = set()
-    for line in content.decode("latin-1").splitlines():
+    for line in text.splitlines():
         with suppress(ValueError):
             day, time, code, value = line.split()
-            if 0 < float(value) < np.inf:
+            if (1 if int(code) in _GLUCOSE else 0) <= float(value) < np.inf:
                 events.add((datetime.strptime(f"{day} {time}", "%m-%d-%Y %H:%M"), int(code), float(value)))
     return events
 
