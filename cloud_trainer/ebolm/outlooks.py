@@ -1,9 +1,12 @@
-"""The three outlooks, each a proposed move for every contender. docs/methods.md gives the departures."""
+"""The working rule's outlooks, each a move for every contender. See docs/methods/eb-olm.md."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+
+OUTLOOKS = ("edo", "ero", "eso")
+_DIVERGENCE = 0.25  # at 1, the worst contenders get a third of the way to a leader, and copy nothing from it
 
 
 def yager_complement(membership: Array) -> Array:
@@ -24,11 +27,10 @@ def own_history(step: Array, spread: Array, rank_change: Array, gain: Array) -> 
     return gain[:, None] * step * np.exp(-pervasive[:, None] * np.abs(step) / spread)
 
 
-def follow_the_best(efforts: Array, rank: Array, leaders: NDArray[np.intp]) -> Array:
-    """ERO, Eq. 17: move toward a leader, damped by the gap in their memberships."""
-    membership = np.exp(0.5 - rank)
-    move: Array = (efforts[leaders] - efforts) * np.exp(membership - membership[leaders])[:, None]
-    return move
+def follow_the_best(gap: Array, rank: Array, leader_rank: Array) -> Array:
+    """ERO, Eq. 17: close the gap to a leader, damped by the difference in their memberships."""
+    divergence = _DIVERGENCE * (np.exp(0.5 - leader_rank) - np.exp(0.5 - rank))
+    return gap * np.exp(-divergence)[:, None]
 
 
 def borrow_from_others(difference: Array, spread: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The papers' experiments. Each is a module with `run(trial: Trial) -> Report`, imported only when asked for."""
+"""The papers' experiments. Each is a module with `run(trial: Trial) -> Report`, imported when asked for."""
 
 from __future__ import annotations
 

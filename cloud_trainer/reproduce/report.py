@@ -21,7 +21,7 @@ Runs = Sequence[float]
 Verdict = Literal["holds", "does not hold", "unclear"]
 
 _FORMAT = 1
-_SIGNIFICANCE = 0.05
+SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _within_noise(differences: Runs) -> bool:
     count = len(differences)
     if count < 2:
         return False
-    margin = stats.t.ppf(1 - _SIGNIFICANCE / 2, count - 1) * np.std(differences, ddof=1) / math.sqrt(count)
+    margin = stats.t.ppf(1 - SIGNIFICANCE / 2, count - 1) * np.std(differences, ddof=1) / math.sqrt(count)
     return bool(abs(np.mean(differences)) < margin)
 
 
