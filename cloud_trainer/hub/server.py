@@ -33,7 +33,7 @@ from cloud_trainer.hub.store.failures import STORAGE_ERRORS, cause_of
 from edge_agent.errors import DiascreenError
 from edge_agent.identity.tls import address
 from edge_agent.locks import exclusive
-from edge_agent.wire.limits import KEEPALIVE_SECONDS, MAX_BATCH_BYTES
+from edge_agent.wire.limits import KEEPALIVE_SECONDS, MAX_BATCH_BYTES, TRANSFER_SECONDS
 from edge_agent.wire.v1.enrolment_pb2_grpc import add_EnrolmentServicer_to_server
 from edge_agent.wire.v1.gateway_pb2_grpc import add_GatewayServicer_to_server
 from edge_agent.wire.v1.learning_pb2_grpc import add_LearningServicer_to_server
@@ -49,6 +49,10 @@ GRPC_OPTIONS = [
     ("grpc.keepalive_time_ms", 4 * KEEPALIVE_SECONDS * 1000),
     # By default a server hangs up on a client that pings more than once in five minutes.
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_SECONDS * 1000 // 2),
+    # A ping's answer queues behind a slow transfer, and by default the link is cut when it is a minute late.
+    ("grpc.http2.ping_timeout_ms", TRANSFER_SECONDS * 1000),
+    # gRPC makes this TCP's user timeout too, which at 20 s ends a slow download behind a load balancer.
+    ("grpc.keepalive_timeout_ms", 4 * KEEPALIVE_SECONDS * 1000),
 ]
 
 CHORE_SECONDS = 60

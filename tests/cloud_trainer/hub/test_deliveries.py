@@ -11,7 +11,7 @@ from cloud_trainer.hub.certificates import MEMBER_LIFE, Member, new_key
 from cloud_trainer.hub.deliveries import Deliveries
 from cloud_trainer.hub.members import Lapsed, in_good_standing, revoke
 from cloud_trainer.hub.store.tables import results
-from edge_agent.uplink.sender import BATCH_ITEMS
+from edge_agent.uplink.window import LEAST_ITEMS
 from edge_agent.wire.v1.uplink_pb2 import Batch, Receipt
 from edge_agent.wire.v1.uplink_pb2_grpc import UplinkStub
 from tests import fleet
@@ -108,7 +108,7 @@ def test_an_allowance_covers_a_long_backlog_then_refills_at_its_rate(caplog):
                 count += 1
         return count
 
-    assert granted("one") == granted("another") == BURST > 3 * 50_000 / BATCH_ITEMS
+    assert granted("one") == granted("another") == BURST > 50_000 / LEAST_ITEMS
     now += 1
     assert granted("one") == REQUESTS_A_SECOND
     assert len(caplog.records) == 2
