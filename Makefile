@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLAIN ?= build/plain-$(notdir $(PYTHON))
 
-.PHONY: setup demo test test-plain lint proto
+.PHONY: setup demo test test-plain chaos bench lint proto
 
 setup: .venv/installed
 
@@ -15,7 +15,13 @@ demo: setup
 	$(BIN)/cloud-trainer demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
+
+chaos: setup
+	$(BIN)/python -m tests.chaos
+
+bench: setup
+	$(BIN)/python -m benchmarks.speed
 
 # The device's and the gateway's tests, with only what a clinic installs: make test-plain PYTHON=python3.10
 test-plain:

@@ -36,7 +36,7 @@ def train(
         str | None, typer.Option(help="retina (default), ecg, cardiac-mri or heart-risk.")
     ] = None,
     backbone: Annotated[
-        str | None, typer.Option(help="densenet (default), iscnn-1, iscnn-2 or iscnn-3.")
+        str | None, typer.Option(help="densenet (default), iscnn-3, or another in docs/training.md.")
     ] = None,
     head: Annotated[
         str | None, typer.Option(help="rbf, dense-rbf, hanman, linear or predictor. Default: the task's.")
