@@ -67,7 +67,7 @@ class Deliveries:
         line = self._lines.setdefault(name, _Line())
         if line.size and (line.size + size > MAX_WAITING_BYTES or self._size > MAX_ALL_WAITING_BYTES):
             raise self._allowances.refusal(name, "has too much waiting for the database")
-        receipt = asyncio.get_running_loop().create_future()
+        receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
         line.deliveries.append(_Delivery(sender, batch, size, receipt))
         line.size, self._size = line.size + size, self._size + size
         self._arrived.set()

@@ -58,7 +58,7 @@ def _shares(connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> dict[s
     shares: dict[str, dict[str, Any]] = {}
     for task in CLASSES:
         newest = sa.select(members.c.name, sa.literal(task), last_judged(task)).where(chosen)
-        query = sa.select(drift.c["device", "signal", "share", "past_share"]).order_by(drift.c.signal)
+        query = sa.select(*drift.c["device", "signal", "share", "past_share"]).order_by(drift.c.signal)
         for device, signal, share, past in connection.execute(
             query.where(sa.tuple_(*drift.c["device", "task", "last"]).in_(newest))
         ):

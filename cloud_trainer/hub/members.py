@@ -18,7 +18,7 @@ from edge_agent.errors import DiascreenError
 from edge_agent.identity.renewal import RENEW_WITHIN
 
 SEEN_PRECISION = timedelta(minutes=1)
-_STANDING = sa.select(members.c["name", "certificate", "revoked_at", "seen_at"]).where(
+_STANDING = sa.select(*members.c["name", "certificate", "revoked_at", "seen_at"]).where(
     members.c.name.in_(sa.bindparam("names"))
 )
 

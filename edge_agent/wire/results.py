@@ -61,7 +61,7 @@ def result_from_proto(message: pb.Result) -> Result:
     if message.status not in _STATUSES or message.outcome not in OUTCOMES:
         raise ValueError("the status or the outcome is missing or unknown")
     values = {name: getattr(message, name) for name in _REQUIRED}
-    values |= {name: getattr(message, name) for name in _OPTIONAL if message.HasField(name)}
+    values |= {name: optional(message, name) for name in _OPTIONAL}
     if message.HasField("finding"):
         finding = message.finding
         values |= {

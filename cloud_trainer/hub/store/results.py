@@ -104,10 +104,8 @@ class Edit:
 
     def amend(self, author: Author, message: SecondRead | Correction, item: Item | None = None) -> None:
         """The latest stands. A device's comes in an `item`, maybe twice or after one that supersedes it."""
-        key, kind = (
-            (author.site, message.scan_id),
-            "read" if isinstance(message, SecondRead) else "correction",
-        )
+        key = author.site, message.scan_id
+        kind = "read" if isinstance(message, SecondRead) else "correction"
         record = self.record(key)
         if record and record.erased:
             return
