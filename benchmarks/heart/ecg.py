@@ -7,20 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 from sklearn.metrics import confusion_matrix, roc_auc_score
-from sklearn.model_selection import StratifiedGroupKFold
 
 from cloud_trainer.data.labels import read_labels
-from cloud_trainer.data.splits import Split
 from cloud_trainer.heads import Head
 from cloud_trainer.heads.crossfit import outputs_out_of_fold, tune_on_outputs
-from cloud_trainer.training.embed import pooled
+from cloud_trainer.reproduce.heart_images.ecg import Pages
 from cloud_trainer.training.evaluate import fair_test
-from cloud_trainer.training.start import starting_trunk
-from cloud_trainer.training.tasks.ecg import EcgRecipe, assemble, simulate
-from cloud_trainer.training.tasks.run import Run
+from cloud_trainer.training.tasks.ecg import EcgRecipe
 from edge_agent import Screener
 from edge_agent.decision import ECG_FINDINGS
-from edge_agent.tasks.ecg.waves import chart
 
 examples = read_labels([Path(sys.argv[1], "ecg", "labels.csv")], ECG_FINDINGS)
 screener, recipe = Screener("ecg"), EcgRecipe()
@@ -28,20 +23,11 @@ screener, recipe = Screener("ecg"), EcgRecipe()
 
 def cross_validate():
     """All that is fitted or tuned is so within each fold. The trunk is frozen."""
-    run = Run(ECG_FINDINGS, Split([], [], []), Path(), {})
     real = [(e, screener.task.prepare(e.file.read_bytes()).trace) for e in examples]
-    cases, trunk = real + simulate(run, real, recipe), starting_trunk(recipe)[0]
-    embedded = pooled(trunk, (chart(trace) for _, trace in cases), len(cases))
-    truth, patients = np.array([e.label for e in examples]), np.array([e.patient for e, _ in cases])
+    pages, truth = Pages(real, recipe), np.array([e.label for e in examples])
     for repeat in range(3):
         decided, score = np.zeros_like(truth), np.zeros(len(truth))
-        folds = StratifiedGroupKFold(5, shuffle=True, random_state=100 + repeat)
-        for fit, test in folds.split(truth, truth, patients[: len(real)]):
-            fitted = np.flatnonzero(~np.isin(patients, patients[test]))
-            rows = [*fitted, *test]
-            learnt = assemble(
-                run, trunk, [cases[n] for n in rows], embedded[rows], len(fit), len(fitted), recipe
-            )
+        for fit, test, learnt in pages.folds(5, repeat):
             checking = learnt.fitting[np.arange(len(fit))]
             outputs = outputs_out_of_fold(recipe.head, learnt.fitting, checking, 0)
             head = Head.fit(recipe.head, learnt.fitting, 0)

@@ -69,7 +69,7 @@ def digit_network(design: Design, classes: int = 10) -> nn.Sequential:
 
 
 def isnn(widths: Sequence[int], gain: Gain | None = torch.sigmoid) -> nn.Sequential:
-    """Fig. 5: an Infor-Layer after the input and after each hidden layer. With no gain, the plain dense net."""
+    """Fig. 5: an Infor-Layer after the input and each hidden layer. With no gain, the plain dense net."""
     layers: list[nn.Module] = [nn.Flatten()]
     for inputs, outputs in pairwise(widths):
         layers += [*([InforLayer(gain)] if gain else []), nn.Linear(inputs, outputs), nn.ReLU()]
