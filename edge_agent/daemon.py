@@ -12,6 +12,7 @@ from threading import Event
 from edge_agent import systemd
 from edge_agent.desk import Desk
 from edge_agent.errors import DiascreenError
+from edge_agent.footprint import give_back
 from edge_agent.identity import Identity, keep_renewed
 from edge_agent.intake import Intake, PathPattern, WatchedFolder
 from edge_agent.reads import StatusReport
@@ -158,6 +159,7 @@ class _Agent:
         store, settings, tidied = self._store, self._settings, None
         while not stop.is_set():
             self._desk.sandbox.shrink()
+            give_back()
             try:
                 if tidied != (changes := store.changes()) or store.photos.is_short_of_space():
                     store.drop_results(settings.keep_results)

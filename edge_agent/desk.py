@@ -20,6 +20,8 @@ from edge_agent.scans.scan import Scan, Source, one_a_file
 from edge_agent.screener import Screener, result_of
 from edge_agent.settings import AgentSettings
 from edge_agent.store import Store
+from edge_agent.store.reports import Evidence
+from edge_agent.store.results import Entry
 from edge_agent.tasks import TASKS, task_for
 from edge_agent.visits import local_time
 
@@ -74,7 +76,7 @@ class Desk:
         if TASKS[task].gather is one_a_file:
             return _gather(task, sources)
         try:
-            return self.sandbox.call(_gather, task, sources)
+            return self.sandbox.call_aside(_gather, task, sources)
         except Rejected as refusal:
             return [Scan((source,), str(refusal)) for source in sources[-1:]]
 
@@ -122,8 +124,10 @@ class Desk:
         return Screened(result, None if result.status == "rejected" else opened)
 
     def _grade(self, screener: Screener, content: bytes) -> dict[str, Any]:
+        is_picture = TASKS[screener.bundle.manifest.task].gather is one_a_file
+        call = self.sandbox.call if is_picture else self.sandbox.call_aside
         try:
-            return screener.grade(self.sandbox.call(screener.task.prepare, content))
+            return screener.grade(call(screener.task.prepare, content))
         except (DiascreenError, MemoryError):
             raise
         except Exception as error:  # or this scan would stop the agent again at each start
@@ -132,18 +136,24 @@ class Desk:
 
     def commit(self, scan: Screened) -> Result:
         """Put a scan and its result on disk, and return the result that stands. May raise StoreError."""
-        result, evidence = scan.result, None
-        if self.settings.pacs and scan.content and result.model != NO_MODEL:
-            from edge_agent.pacs.report import evidence_of
+        return self.commit_all([scan])[0]
 
-            evidence = evidence_of(scan.content)
-        standing = self.store.commit(result, scan.content, evidence)
-        if standing is result:
-            SCANS.labels(result.task, result.status, result.outcome).inc()
-            log.info("Screened a scan: %s.", result.status)
-        else:
-            log.info("Passed over a scan that already has a result.")
+    def commit_all(self, scans: Sequence[Screened]) -> list[Result]:
+        standing = self.store.commit_all([Entry(s.result, s.content, self._evidence(s)) for s in scans])
+        for scan, result in zip(scans, standing, strict=True):
+            if result is scan.result:
+                SCANS.labels(result.task, result.status, result.outcome).inc()
+                log.info("Screened a scan: %s.", result.status)
+            else:
+                log.info("Passed over a scan that already has a result.")
         return standing
+
+    def _evidence(self, scan: Screened) -> Evidence | None:
+        if not (self.settings.pacs and scan.content and scan.result.model != NO_MODEL):
+            return None
+        from edge_agent.pacs.report import evidence_of
+
+        return evidence_of(scan.content)
 
     def longest_wait(self) -> float:
         """Seconds for which the oldest scan under way has been so."""

@@ -15,6 +15,7 @@ R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 _MALLOC = {  # mallopt(3)
     -8: 1,  # M_ARENA_MAX: with a heap to each thread, each would keep a scan's worth of free memory
     -3: 4 * 2**20,  # M_MMAP_THRESHOLD: a photo's buffers are reused, and a larger scan's are given back
@@ -28,9 +29,19 @@ def keep_small() -> None:
     # Scans run side by side, so a library's own threads would only compete with them.
     for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # glibc's alone
-        for option, value in _MALLOC.items():
-            mallopt(option, value)
+    sys.setswitchinterval(0.0005)  # a photo waits this long at each step while a series runs Python code
+    for option, value in _MALLOC.items():
+        _glibc("mallopt", option, value)
+
+
+def give_back() -> None:
+    """Return the heap's free pages to the system: a series leaves many, between those still in use."""
+    _glibc("malloc_trim", 0)
+
+
+def _glibc(name: str, *arguments: int) -> None:
+    if function := getattr(_LIBC, name, None):  # other C libraries have no such settings
+        function(*arguments)
 
 
 @contextmanager

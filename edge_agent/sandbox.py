@@ -23,7 +23,7 @@ TRIES = 2
 USUAL = max(CORES // 2, 1)
 """How many processes may decode at once. The other cores run the models."""
 PATIENCE_SECONDS = 0.2
-"""After this wait a call gets one process more, so that a photo is not held up by a series or a hang."""
+"""After this wait a call gets one process more, so that a slow file or a hang holds up no other."""
 QUEUE_SECONDS = 300
 IDLE_SECONDS = 60
 
@@ -32,13 +32,38 @@ T = TypeVar("T")
 
 class Sandbox:
     def __init__(self) -> None:
+        self._usual, self._aside = _Pool(), _Pool()
+
+    def call(self, function: Callable[..., T], *arguments: object) -> T:
+        """Raises the function's own DiascreenError, and `Rejected` for any other way in which it fails."""
+        return self._usual.call(function, arguments)
+
+    def call_aside(self, function: Callable[..., T], *arguments: object) -> T:
+        """As `call`, for a series or a table, which may take seconds and must not hold up a photo."""
+        return self._aside.call(function, arguments)
+
+    def start(self) -> None:
+        """Spares the first photo the wait."""
+        self.call(int)
+
+    def shrink(self) -> None:
+        """End the processes that have had no work of late, all but one for the next photo."""
+        self._usual.shrink(keep=1)
+        self._aside.shrink(keep=0)
+
+    def close(self) -> None:
+        self._usual.close()
+        self._aside.close()
+
+
+class _Pool:
+    def __init__(self) -> None:
         self._changed = Condition()
         self._idle: list[Decoder] = []
         """The one that was used last is last, and is used next."""
         self._busy = 0
 
-    def call(self, function: Callable[..., T], *arguments: object) -> T:
-        """Raises the function's own DiascreenError, and `Rejected` for any other way in which it fails."""
+    def call(self, function: Callable[..., T], arguments: tuple[object, ...]) -> T:
         decoder = self._take_turn()
         try:
             for _ in range(TRIES):
@@ -62,14 +87,9 @@ class Sandbox:
                 self._changed.notify()
         raise Rejected("The file crashes, stalls or overloads its decoder. Export it in another format.")
 
-    def start(self) -> None:
-        """Spares the first scan the wait."""
-        self.call(int)
-
-    def shrink(self) -> None:
-        """End the processes that have had no work of late, all but one."""
+    def shrink(self, keep: int) -> None:
         with self._changed:
-            while len(self._idle) > 1 and time.monotonic() - self._idle[0].last_used > IDLE_SECONDS:
+            while len(self._idle) > keep and time.monotonic() - self._idle[0].last_used > IDLE_SECONDS:
                 self._idle.pop(0).end()
 
     def close(self) -> None:

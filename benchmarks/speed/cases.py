@@ -67,8 +67,10 @@ def _picture(folder: Path, content: bytes, width: int, height: int, modality: st
 
 
 def _cine(folder: Path, size: int) -> tuple:
-    phases = (6, 6, 25, 250)[size]
+    phases = (8, 8, 25, 100)[size]
     images, _ = hearts.phantom(seed=size, squeezes=np.sin(np.pi * np.arange(phases) / phases) ** 2)
+    if phases == 100:  # the most that is taken, so the rest of the ten times is in pixels
+        images = np.pad(images, [(0, 0), (0, 0), (23, 23), (26, 26)], "edge")
     files = hearts.write_series(folder, images, StudyInstanceUID=uid.generate_uid())
     return f"{len(files):,} DICOM files", files, files
 

@@ -41,7 +41,7 @@ def measure(run: Run) -> Iterator[Row | str]:
 class _Race:
     def __init__(self, run: Run, stack: ExitStack) -> None:
         self._run, self._stack = run, stack
-        self._rounds, self._seconds = (1, 0.3) if run.quick else (3, 2.5)
+        self._rounds, self._seconds = (1, 0.3) if run.quick else (3, 2.0)
         self._photos, described = camera_photos(run.data)
         screener, self._runtime = self._screener()
         part = BACKBONE_INT8 if screener.model.runtime.endswith("int8") else BACKBONE

@@ -32,6 +32,7 @@ RETRY_SECONDS = 5.0
 BEYOND_MENDING = (FILE_TOO_LARGE, TOO_LARGE, SEVERAL)
 """Refusals that would stand whatever a writer went on to add."""
 BULKY_BYTES = 64 * 2**20
+ROWS_A_COMMIT = 50
 
 
 @dataclass
@@ -182,17 +183,21 @@ class WatchedFolder:
         """False if a file has changed, or may yet. A late file is joined by the rest of its group."""
         earlier = filter(self._unchanged, self._desk.store.files.find(key) if key else [])
         files: dict[Source, FileVersion] = {Path(file.path): file for file in (*earlier, *new)}
-        for number, scan in enumerate(self._desk.scans(task, list(files))):
-            own = {files[path] for path in scan.sources}
-            if own.isdisjoint(new):
-                continue
-            if number:
+        fresh = set(new)
+        scans = self._desk.scans(task, list(files))
+        scans = [scan for scan in scans if any(files[path] in fresh for path in scan.sources)]
+        step = ROWS_A_COMMIT if all(map(_is_row, scans)) else 1
+        for first in range(0, len(scans), step):
+            if first:
                 yield 0
-            screened = self._desk.screen(scan, self._subject(scan), task)
-            if not all(map(self._unchanged, own)) or (may_wait and _may_be_unfinished(scan, screened.result)):
+            some = scans[first : first + step]
+            screened = [self._desk.screen(scan, self._subject(scan), task) for scan in some]
+            if not all(map(self._unchanged, {files[path] for scan in some for path in scan.sources})):
                 return False
-            self._desk.commit(screened)
-            if self._pattern and not screened.result.patient_id:
+            if may_wait and _may_be_unfinished(some[0], screened[0].result):
+                return False
+            self._desk.commit_all(screened)
+            if self._pattern and not all(each.result.patient_id for each in screened):
                 log.warning("A scan has no patient. Check that the pattern matches its path.")
         return True
 
@@ -212,9 +217,13 @@ class WatchedFolder:
         return now == file
 
 
+def _is_row(scan: Scan) -> bool:
+    return scan.name != str(scan.sources[0])
+
+
 def _may_be_unfinished(scan: Scan, result: Result) -> bool:
-    is_row = scan.name != str(scan.sources[0])  # its table has opened
-    return result.status == "rejected" and result.reason not in BEYOND_MENDING and not is_row
+    """A row is not: its table has opened."""
+    return result.status == "rejected" and result.reason not in BEYOND_MENDING and not _is_row(scan)
 
 
 def _ends_mid_line(table: Path) -> bool:

@@ -8,7 +8,7 @@ from itertools import count
 from threading import Condition
 
 Job = Iterator[float]
-"""Work in steps of one scan. After each it says how many seconds to wait before the next."""
+"""Work in short steps. After each it says how many seconds to wait before the next."""
 
 _IDLE_SECONDS = 60.0
 

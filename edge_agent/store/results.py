@@ -3,13 +3,15 @@
 import json
 import sqlite3
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
+from typing import NamedTuple
 
 from edge_agent.errors import DiascreenError
+from edge_agent.footprint import side_by_side
 from edge_agent.result import NO_MODEL, Result
 from edge_agent.store.amended import Amended
 from edge_agent.store.cases import Cases, index_case, load_case
@@ -24,15 +26,20 @@ from edge_agent.wire.v1.uplink_pb2 import Item
 
 DATABASE = "agent.db"
 _SITE = "site"
+_WRITERS = 8
+
+
+class Entry(NamedTuple):
+    result: Result
+    content: bytes | None
+    evidence: Evidence | None
 
 
 @dataclass
 class _Arrival:
-    result: Result
-    content: bytes | None
-    evidence: Evidence | None
-    standing: Result | None = None
-    """Set once it is on disk."""
+    entries: Sequence[Entry]
+    standing: list[Result] = field(default_factory=list)
+    """Filled once they are on disk."""
 
 
 class Store:
@@ -75,23 +82,28 @@ class Store:
 
         `content` is the scan, to keep. With `evidence`, a report is queued for the PACS.
         """
-        if content:
-            self.photos.stage(result.scan_id, content)
-        self._arrivals.append(own := _Arrival(result, content, evidence))
+        return self.commit_all([Entry(result, content, evidence)])[0]
+
+    def commit_all(self, entries: Sequence[Entry]) -> list[Result]:
+        """As `commit` for each in turn, but all or none."""
+        kept = [(entry.result.scan_id, entry.content) for entry in entries if entry.content]
+        list(side_by_side(lambda photo: self.photos.stage(*photo), kept, _WRITERS))
+        self._arrivals.append(own := _Arrival(entries))
         # Whoever comes first commits all that have come meanwhile, with one wait for the disk.
         with self._committing:
             together = [] if own.standing else [self._arrivals.popleft() for _ in range(len(self._arrivals))]
             if any(each is not own for each in together):
                 with suppress(Exception):  # each then tries alone, and meets only its own fault
                     self._commit(together)
-            return own.standing or self._commit([own])[0]
+            if not own.standing:
+                self._commit([own])
+        return own.standing
 
-    def _commit(self, arrivals: list[_Arrival]) -> list[Result]:
+    def _commit(self, arrivals: list[_Arrival]) -> None:
         with self._database.writing() as db:
-            standing = [self._add(db, each.result, each.content, each.evidence) for each in arrivals]
-        for each, result in zip(arrivals, standing, strict=True):
-            each.standing = result
-        return standing
+            standing = [[self._add(db, *entry) for entry in each.entries] for each in arrivals]
+        for each, results in zip(arrivals, standing, strict=True):
+            each.standing = results
 
     def _add(
         self, db: sqlite3.Connection, result: Result, content: bytes | None, evidence: Evidence | None

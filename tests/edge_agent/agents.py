@@ -8,7 +8,6 @@ import subprocess
 from contextlib import closing, contextmanager
 
 import numpy as np
-import psutil
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
 
@@ -116,10 +115,3 @@ def dicom_of(photo_file, **tags):
 def bytes_of(image):
     image.save_as(file := io.BytesIO(), enforce_file_format=True)
     return file.getvalue()
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True

@@ -16,8 +16,9 @@ from PIL import Image
 from edge_agent.scans import MAX_FILE_BYTES
 from edge_agent.store import Store
 from tests.commands import system_program
-from tests.edge_agent.agents import Agent, has_ended
+from tests.edge_agent.agents import Agent
 from tests.fleet import eventually
+from tests.processes import has_ended
 
 # Gives Pillow a real fault in native code, for any file that ends in a marker.
 FAULT = """

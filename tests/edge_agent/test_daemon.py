@@ -14,9 +14,10 @@ from edge_agent.desk import review_probability
 from edge_agent.settings import AgentSettings
 from edge_agent.status import DeviceStatus, device_status
 from edge_agent.web.operator import server
-from tests.edge_agent.agents import Agent, has_ended
+from tests.edge_agent.agents import Agent
 from tests.edge_agent.threads import running
 from tests.fleet import eventually, graded, ungraded
+from tests.processes import has_ended
 
 PAGES = ("clinic", "intake", "operations")
 MANUAL = "".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in PAGES)

@@ -47,6 +47,13 @@ def test_a_slow_scan_holds_up_no_other_and_the_spare_process_ends_when_idle(box,
     assert box.call(os.getpid) == first
 
 
+def test_a_series_never_takes_the_photos_process_and_its_own_ends_when_idle(box, monkeypatch):
+    photos, series = box.call(os.getpid), box.call_aside(os.getpid)
+    monkeypatch.setattr(sandbox, "IDLE_SECONDS", 0)
+    box.shrink()
+    assert [psutil.pid_exists(each) for each in (photos, series)] == [True, False]
+
+
 def test_a_decoder_loads_no_model_runtime(box):
     loaded = [part.path for part in psutil.Process(box.call(os.getpid)).memory_maps()]
     assert any("cv2" in path for path in loaded)

@@ -92,7 +92,7 @@ def measure(field: FieldOfView) -> Measures:
         white=np.count_nonzero(darkest > 200) / count,
         warm=np.count_nonzero(red > 1.05 * blue) / count,
         area=area / mask.size,
-        symmetry=np.count_nonzero(mask & turned) / np.count_nonzero(mask | turned),
+        symmetry=cv2.countNonZero(cv2.min(mask, turned)) / cv2.countNonZero(cv2.max(mask, turned)),
         squareness=area / math.prod(cv2.boundingRect(mask)[2:]),
         detail=fine,
         sharpness=fine / (coarse + 1e-9),

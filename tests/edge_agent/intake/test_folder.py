@@ -22,7 +22,7 @@ class Desk:
     def __init__(self, root, real):
         self.root, self.real, self.store = root, real, real.store
         self.screened = []
-        self.commit, self.scans = real.commit, real.scans
+        self.commit_all, self.scans = real.commit_all, real.scans
 
     def screen(self, scan, subject, task):
         self.screened.append(scan.sources[0].name)
@@ -153,11 +153,11 @@ def test_a_new_scan_does_not_wait_for_a_backlog(desk, photo_files):
     for number in range(200):
         shutil.copy(photo_files[0], desk.root / f"{number}_l.jpg")
 
-    def commit_slowly(result):
-        time.sleep(0.1)
-        return desk.real.commit(result)
+    def commit_slowly(scans):
+        time.sleep(0.1 * AT_ONCE)
+        return desk.real.commit_all(scans)
 
-    desk.commit = commit_slowly
+    desk.commit_all = commit_slowly
     with desk.watching():
         desk.results(1)
         shutil.copy(photo_files[1], desk.root / "live_l.jpg")
@@ -168,11 +168,11 @@ def test_a_new_scan_does_not_wait_for_a_backlog(desk, photo_files):
 def test_a_scan_is_tried_again_after_a_full_disk(desk, photo_files, monkeypatch):
     monkeypatch.setattr(folder, "RETRY_SECONDS", 0.1)
 
-    def fail_once(result):
-        desk.commit = desk.real.commit
+    def fail_once(scans):
+        desk.commit_all = desk.real.commit_all
         raise StoreError("The disk is full.")
 
-    desk.commit = fail_once
+    desk.commit_all = fail_once
     shutil.copy(photo_files[0], desk.root / "1_l.jpg")
     with desk.watching():
         assert [result.status for result in desk.results(1)] == ["ok"]
