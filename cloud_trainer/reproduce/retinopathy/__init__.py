@@ -74,7 +74,7 @@ def run(trial: Trial) -> Report:
         f"{len(pool)} photos to train and {len(test)} of other patients to test"
         f"{', all painted' if trial.quick and not trial.data else ''}. Each of {len(seeds)} seeds draws "
         f"{_DRAWN:.0%} of the training patients for the classifiers. DeepInfoNet is trained once, for "
-        f"{epochs} epochs at {recipe.size} px. DenseNet is the retina starter's backbone, {starter.id[:12]}.",
+        f"{epochs} epochs at {recipe.size} px. DenseNet is the retina starter's backbone, {starter.id}.",
         [
             accuracy,
             Table("Quadratic kappa", tables["kappa"], ".2f"),
@@ -101,7 +101,7 @@ def _claims(accuracy: Rows, systems: Rows) -> list[Claim]:
         *(versus(f"They beat {name}", ours, name, row[name]) for name in models.CONTROLS),
         versus("They beat a CNN", ours, "DenseNet-RBFNN", accuracy[models.DENSENET]["RBFNN"]),
         versus("Learning β helps", ours, "β = 1", row[models.HANMAN]),
-        versus("GAN-InfoNet grades photos", fixed, "the commonest grade", guess),
+        versus("GAN-InfoNet beats a guess", fixed, "the commonest grade", guess),
         versus("Learning γ helps", systems[models.GAN_LEARNT]["accuracy"], "γ = 0.7", fixed),
     ]
 
