@@ -30,7 +30,8 @@ def own_history(step: Array, spread: Array, rank_change: Array, gain: Array) -> 
 def follow_the_best(gap: Array, rank: Array, leader_rank: Array) -> Array:
     """ERO, Eq. 17: close the gap to a leader, damped by the difference in their memberships."""
     divergence = _DIVERGENCE * (np.exp(0.5 - leader_rank) - np.exp(0.5 - rank))
-    return gap * np.exp(-divergence)[:, None]
+    move: Array = gap * np.exp(-divergence)[:, None]
+    return move
 
 
 def borrow_from_others(difference: Array, spread: Array) -> Array:

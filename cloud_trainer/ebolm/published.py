@@ -9,7 +9,8 @@ from cloud_trainer.ebolm.outlooks import Array, yager_complement
 
 def reinforcement(first_outcome: Array, last_outcome: Array, iteration: int) -> Array:
     """Eq. 15. The mean of the changes in outcome up to the last iteration is their total over t − 1."""
-    return 1 / (1 + np.exp(-(last_outcome - first_outcome) / max(iteration - 1, 1)))
+    gain: Array = 1 / (1 + np.exp(-(last_outcome - first_outcome) / max(iteration - 1, 1)))
+    return gain
 
 
 def edo(weights: Array, outcome_change: Array, gain: Array) -> Array:

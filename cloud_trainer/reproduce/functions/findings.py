@@ -53,7 +53,8 @@ class Score:
 
 def score(pairs: Iterable[tuple[Runs, Runs]]) -> Score:
     """Each pair is two optimisers' final values on one function."""
-    wins, losses = [], []
+    wins: list[bool] = []
+    losses: list[bool] = []
     for pair in pairs:
         ours, theirs = (np.maximum(runs, FLOOR) for runs in pair)
         if not np.isclose(np.median(ours), np.median(theirs), _ALIKE, 0):

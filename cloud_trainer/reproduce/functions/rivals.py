@@ -21,13 +21,13 @@ except ModuleNotFoundError as missing:
 def random_search(f: Objective, bounds: Array, population: int, iterations: int, seed: int) -> None:
     rng = np.random.default_rng(seed)
     for _ in range(iterations + 1):
-        f(rng.uniform(*bounds.T, (population, len(bounds))))
+        f(rng.uniform(bounds[:, 0], bounds[:, 1], (population, len(bounds))))
 
 
 def differential_evolution(f: Objective, bounds: Array, population: int, iterations: int, seed: int) -> None:
     """SciPy's default strategy, with no early stop and no polishing, which would spend more evaluations."""
     rng = np.random.default_rng(seed)
-    first = rng.uniform(*bounds.T, (population, len(bounds)))
+    first = rng.uniform(bounds[:, 0], bounds[:, 1], (population, len(bounds)))
     optimize.differential_evolution(
         lambda x: f(x[None])[0], bounds, maxiter=iterations, tol=0, seed=rng, polish=False, init=first
     )
