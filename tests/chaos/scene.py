@@ -7,7 +7,6 @@ import time
 from cloud_trainer.hub import releases
 from edge_agent.bundle import Bundle
 from tests.chaos.camera import TURN_SECONDS, Camera
-from tests.fleet import eventually
 
 PATIENCE_SECONDS = 180
 TRICKLE_SECONDS = 0.5
@@ -40,18 +39,18 @@ class Scene:
 
     def until(self, condition):
         """The condition's first true value. Scans keep coming meanwhile, even past a fault's share."""
-        due = 0
-
-        def holds():
-            nonlocal due
-            if time.monotonic() > due:
-                due = time.monotonic() + TRICKLE_SECONDS
+        due, accepted, deadline = 0, self.accepted, time.monotonic() + PATIENCE_SECONDS
+        while not (value := condition()):
+            now, before, accepted = time.monotonic(), accepted, self.accepted
+            if accepted > before and self.wanted - accepted > len(self.cameras):
+                deadline = now + PATIENCE_SECONDS  # a slow machine is still busy with the share
+            assert now < deadline, f"no sign of it in {PATIENCE_SECONDS} s"
+            if now > due:
+                due = now + TRICKLE_SECONDS
                 for camera in self.cameras.values():
                     camera.wanted += camera.idle
-            time.sleep(0.05)
-            return condition()
-
-        return eventually(holds, PATIENCE_SECONDS)
+            time.sleep(0.1)
+        return value
 
     def more(self, count, least=1):
         """Wait until `count()` has risen by `least`, and return by how much it has."""

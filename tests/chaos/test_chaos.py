@@ -8,7 +8,7 @@ from tests.chaos.launch import CREDULOUS, HURRIED
 from tests.chaos.run import run
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1200)
 def test_nothing_is_lost_when_every_fault_strikes(tmp_path, bundle_file):
     if not FAKETIME:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("libfaketime is not installed")
