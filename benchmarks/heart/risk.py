@@ -5,8 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
@@ -19,10 +17,6 @@ from edge_agent.tasks.heart_risk.features import Preparation
 
 REPEATS = 5
 HEADS = ("dense-rbf", "rbf", "predictor")
-OTHERS = {
-    "logistic regression": LogisticRegression(C=0.1),
-    "random forest": RandomForestClassifier(random_state=0),
-}
 
 
 def hospital(name):
@@ -43,9 +37,6 @@ for repeat in range(REPEATS):
         heads = {name: Head.fit(name, samples, 0) for name in HEADS}
         for name, head in heads.items():
             scores[name][repeat, test] = head.probabilities(features[test])[:, 1]
-        for name, other in OTHERS.items():
-            other.fit(features[fit], labels[fit])
-            scores[name][repeat, test] = other.predict_proba(features[test])[:, 1]
         for way, filler in (
             ("estimated", preparation),
             ("as the mean", Preparation(scale=preparation.scale)),

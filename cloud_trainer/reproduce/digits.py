@@ -127,9 +127,10 @@ def _claims(title: str, scores: Scores) -> Iterator[Claim]:
         yield level("so does the best ISCNN", _BEST, "cnn-average", 0.964)
         yield level("the best ISCNN reaches 90% (not the paper's)", _BEST, "cnn-average", 0.9)
         yield level("ISNN reaches 56.2%, and the dense net 36.8%", "isnn", "dense", 0.5617)
+    rival = max(("iscnn-1", "iscnn-2"), key=lambda name: sum(scores.runs[name, _GAUSSIAN, "accuracy"]))
     for claim, name, control in (
         ("ISCNN-III beats the CNN", "iscnn-3", "cnn"),
-        ("ISCNN-III is the best of the three", "iscnn-3", "iscnn-1"),
+        ("ISCNN-III is the best of the three", "iscnn-3", rival),
         ("Infor-Pool beats average pooling", "iscnn-1", "cnn-average"),
         ("ISNN beats the dense net", "isnn", "dense"),
         ("the best ISCNN beats average pooling", _BEST, "cnn-average"),
