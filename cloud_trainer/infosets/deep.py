@@ -22,14 +22,18 @@ GAMMA = 0.7
 def embedded_membership(maps: Array, kind: Kind, gamma: float = GAMMA) -> Array:
     """μ itself, or the braces of Eq. 33 and 35 (`separate-gains`) or of Eq. 34 and 36 (`shared-gain`)."""
     require_choice("kind", kind, KINDS)
-    if not 0 < gamma <= 1:
-        raise ValueError("gamma must be above 0, and at most 1")
+    require_gamma(gamma)
     if kind == "membership":
         return maps
     member, other = maps**gamma, yager_complement(maps) ** gamma
     if kind == "separate-gains":
         return member * np.exp(-member) + other * np.exp(-other)
     return (member + other) * np.exp(-member * other)
+
+
+def require_gamma(gamma: float) -> None:
+    if not 0 < gamma <= 1:
+        raise ValueError(f"gamma must be above 0, and at most 1, not {gamma!r}")
 
 
 def deep_features(stack: Array, kind: Kind, gamma: float = GAMMA, average: Average = "maps") -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloud_trainer.ebolm.outlooks import yager_complement
-from cloud_trainer.infosets.deep import GAMMA, Average, averaged, unstack
+from cloud_trainer.infosets.deep import GAMMA, Average, averaged, require_gamma, unstack
 from cloud_trainer.metrics import Array
 
 
@@ -31,6 +31,7 @@ class RoughSet:
     @classmethod
     def of(cls, smooth: Array, rough: Array, gamma: float = GAMMA) -> "RoughSet":
         """From a stack of each part, as `infosets.deep` describes."""
+        require_gamma(gamma)
         (smooth_image, smooth_maps), (rough_image, rough_maps) = unstack(smooth), unstack(rough)
         return cls(smooth_image * smooth_maps**gamma, rough_image * yager_complement(rough_maps) ** gamma)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, max_pool2d
 
-from cloud_trainer.infosets.deep import GAMMA, KINDS, Kind
+from cloud_trainer.infosets.deep import GAMMA, KINDS, Kind, require_gamma
 from cloud_trainer.infosets.estimator import require_choice
 from cloud_trainer.networks.backbone import Trunk
 
@@ -24,6 +24,7 @@ class DeepInfoNet(Trunk):
     ) -> None:
         super().__init__()
         require_choice("kind", kind, KINDS)
+        require_gamma(gamma)
         self.kind, self.gamma, self.channels = kind, gamma, 0
         channels = 3
         for number, depth in enumerate(blocks):

@@ -10,6 +10,7 @@ import numpy as np
 from cloud_trainer.data.labels import Example
 from cloud_trainer.data.photos import Photos
 from cloud_trainer.data.splits import hold_out, require_both_sides, seen_by
+from cloud_trainer.infosets.deep import GAMMA
 from cloud_trainer.metrics import Labels, kappa
 from cloud_trainer.reproduce.dots import dot_plot
 from cloud_trainer.reproduce.fundus import graded_photos
@@ -102,7 +103,7 @@ def _claims(accuracy: Rows, systems: Rows) -> list[Claim]:
         versus("They beat a CNN", ours, "DenseNet-RBFNN", accuracy[models.DENSENET]["RBFNN"]),
         versus("Learning β helps", ours, "β = 1", row[models.HANMAN]),
         versus("GAN-InfoNet beats a guess", fixed, "the commonest grade", guess),
-        versus("Learning γ helps", systems[models.GAN_LEARNT]["accuracy"], "γ = 0.7", fixed),
+        versus("Learning γ helps", systems[models.GAN_LEARNT]["accuracy"], f"γ = {GAMMA}", fixed),
     ]
 
 

@@ -12,16 +12,16 @@ from sklearn.preprocessing import StandardScaler
 
 from cloud_trainer.heads import RBFNN
 from cloud_trainer.infosets import BlockEscalation, GanInfoNet, HanmanClassifier, RoughSet, deep_features
-from cloud_trainer.infosets.deep import KINDS
+from cloud_trainer.infosets.deep import GAMMA, KINDS
 from cloud_trainer.metrics import Array, Labels
 from cloud_trainer.reproduce.retinopathy.features import Stacks
 
 WINDOWS, DENSENET, BY_MAP = "Hanman-Rényi-Tsallis", "DenseNet", "DeepInfoNet, membership, a feature a map"
 PUBLISHED, HANMAN, LEARNT = "Hanman, as published", "Hanman", "Hanman, learned β"
 CONTROLS = ("forest", "k-NN", "naive Bayes")
-GAN, GAN_LEARNT = "GAN-InfoNet, γ = 0.7", "GAN-InfoNet, learned γ"
+GAN, GAN_LEARNT = f"GAN-InfoNet, γ = {GAMMA}", "GAN-InfoNet, learned γ"
 COMMONEST = "Always the commonest grade"
-BETA_ITERATIONS = 50
+_ITERATIONS = 50  # of learning β, and of the RBFNN's descent
 
 
 def feature_sets(windows: Array, embeddings: Array, stacks: Stacks) -> dict[str, Array]:
@@ -44,7 +44,7 @@ class Draw:
         self._seed, self._quick = seed, quick
 
     def classifiers(self, name: str, features: Array) -> Iterator[tuple[str, Labels]]:
-        seed, iterations = self._seed, 1 if self._quick else BETA_ITERATIONS
+        seed, iterations = self._seed, 1 if self._quick else _ITERATIONS
         if name != DENSENET:  # whose features are principal components, and keep their own scales
             features = StandardScaler().fit(features[self._fit]).transform(features)
         learning = HanmanClassifier(learn_beta=True, iterations=iterations, random_state=seed)

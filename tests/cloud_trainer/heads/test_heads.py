@@ -5,6 +5,7 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score, roc_curve
 from cloud_trainer import metrics
 from cloud_trainer.heads import BASES, Head, Samples
 from cloud_trainer.heads.graph import from_onnx, to_onnx
+from cloud_trainer.heads.predictor import Predictor
 from cloud_trainer.heads.rbf import RadialBasis
 from cloud_trainer.heads.tuning import tune
 from edge_agent.decision import RETINOPATHY
@@ -60,6 +61,25 @@ def test_the_rbf_layer_starts_from_the_class_means():
     start = RadialBasis.from_class_means(np.array([[0.0], [2], [10], [12]]), np.array([0, 0, 1, 1]))
     assert start.centres.tolist() == [[1], [11]]
     assert start.activate(np.array([[1.0]]))[0] == pytest.approx([1, np.exp(-100 / 400)])
+
+
+def test_the_predictor_layer_matches_values_worked_by_hand():
+    samples = samples_of(np.array([[0.0, 0], [1, 0], [1, 0], [2, 1]]), np.array([0, 0, 2, 2]))
+    hidden = Predictor.fit(samples, np.random.default_rng(0)).activate(samples.features[[0, 3]])
+    # Eq. 42 less a half, with its sign: the sigmoids of (1 − 1/e) e and of 1 − 1/e.
+    assert hidden[:, 0] == pytest.approx([-0.347907, 0.152970], abs=1e-5)
+    # Eq. 39 of a quarter is 0.316323, and of three quarters 0.914374. Their mean over the rows is 0.764861.
+    assert hidden[:, 1] == pytest.approx([0.149513, -0.448538], abs=1e-5)
+
+
+def test_growing_first_adds_the_neuron_that_explains_the_error():
+    features, layer = (
+        np.linspace(-5, 5, 200)[:, None],
+        RadialBasis(np.array([[0.0], [-2], [2], [4]]), np.ones(4)),
+    )
+    targets = layer.activate(features) @ np.array([[2.0], [0], [3], [0]])
+    grown = layer[[0]].grow(layer[[1, 2, 3]], features, targets, np.arange(200) % 5 == 0)
+    assert grown.centres[:2].ravel().tolist() == [0, 2]
 
 
 def test_growing_learns_what_class_means_cannot():

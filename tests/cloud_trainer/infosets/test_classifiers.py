@@ -46,6 +46,15 @@ def test_the_published_classifier_matches_values_worked_by_hand():
     assert fitted.divergences([[8]])[0, 1] == pytest.approx(0.64 * (0.449329 - 0.698051), abs=2e-6)
 
 
+def test_the_working_classifier_matches_values_worked_by_hand():
+    fitted = HanmanClassifier(random_state=0).fit([[0], [2], [8], [10]], list("aabb"))
+    assert fitted.supports_.ravel() == pytest.approx([1.1, 1.9])
+    # A sample at one support has no membership of the other, so its gain there is 1: the gap is 1 − e^−1.9.
+    assert fitted.divergences([[1]])[0] == pytest.approx([0, 0.850431], abs=2e-6)
+    fitted.beta_ = np.array([1, 2.0])
+    assert fitted.divergences([[1]])[0, 1] == pytest.approx(1.9 * 0.850431, abs=2e-6)
+
+
 def test_the_working_rule_classifies_what_the_published_one_cannot():
     wines, growers = load_wine(return_X_y=True)
     working, published = (
@@ -115,6 +124,12 @@ def test_the_heart_predictor_sees_how_common_a_code_is_and_how_odd_a_value():
     # A code of half the patients, and one never seen. The mean, and the lowest: the sigmoid of (1 − 1/e) e.
     expected = np.array([[0.663910, 0.5], [0, 0.847907]])
     assert fitted.information(np.array([[3.0, 1], [5, 0]])) == pytest.approx(expected, abs=2e-6)
+
+
+def test_the_heart_predictor_feeds_its_first_output_back():
+    fitted = HeartPredictor(**BRIEFLY).fit([[0], [1], [3]], [0, 1, 1])
+    fitted.weights_ = np.array([0, 2, 1.0])
+    assert fitted.decision_function([[1]]) == pytest.approx([2.462117], abs=2e-6)  # 1 + 2 sigmoid(1)
 
 
 def test_the_heart_predictor_learns_its_weights():

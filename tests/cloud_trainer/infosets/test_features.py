@@ -69,6 +69,7 @@ def test_a_rough_set_matches_values_worked_by_hand():
         (lambda: deep_features(np.full((1, 2, 2), np.nan), "membership"), "from 0 to 1"),
         (lambda: deep_features(np.ones((1, 2, 2)), "first"), "kind must be"),
         (lambda: deep_features(np.ones((1, 2, 2)), "shared-gain", gamma=0), "gamma"),
+        (lambda: RoughSet.of(np.ones((1, 2, 2)), np.ones((1, 2, 2)), gamma=-1), "gamma"),
     ],
 )
 def test_what_has_no_features_is_refused(call, message):
