@@ -65,7 +65,7 @@ def scores(data, name):
         for target, replacement in replaced.items():
             stack.enter_context(patch.object(photos, target, replacement))
         checkpoint = Checkpoint(Path(stack.enter_context(tempfile.TemporaryDirectory()), "checkpoint"), "")
-        learner = Learner(starting_trunk(recipe)[0], 5)
+        learner = Learner(starting_trunk(recipe), 5)
         training = photos.Photos([e for e in seen if e.split != "test"], recipe.preparation, masks)
         finetune(learner, training, recipe, checkpoint)
         left_out = photos.Photos(other, recipe.preparation)
@@ -83,8 +83,11 @@ def scores(data, name):
 
 
 def main(data: Path, names: Annotated[list[str] | None, typer.Argument()] = None):
-    """Prints the referable AUC on each split, with a 95% interval of its gain over the last base."""
-    for trial in names or TRIALS:
+    """Prints the referable AUC on each split, with a 95% interval of its gain over its camera's base."""
+    cameras = {TRIALS[name][0] for name in names or TRIALS}
+    for trial, (camera, _, _) in TRIALS.items():
+        if names and trial not in names and not (trial.endswith("base") and camera in cameras):
+            continue
         for name, examples, score in scores(data, trial):
             if name.endswith("base"):
                 base = score

@@ -14,6 +14,7 @@ from cloud_trainer.data.photos import Photos
 from cloud_trainer.demo.synthetic import paint
 from cloud_trainer.networks.backbone import pool
 from cloud_trainer.training.checkpoint import Checkpoint
+from cloud_trainer.training.descent import best_device
 from cloud_trainer.training.finetune import Learner, finetune
 from cloud_trainer.training.recipe import Recipe
 from cloud_trainer.training.start import starting_trunk
@@ -24,9 +25,8 @@ PHOTOS = 16
 
 def measure(run: Run) -> Iterator[Row | str]:
     saved = Bundle.open(run.bundle).manifest.training["recipe"]
-    recipe = Recipe(
-        blocks=saved["blocks"], size=saved["size"], weights=run.bundle, epochs=1 if run.quick else 3
-    )
+    shape = {name: saved[name] for name in ("backbone", "blocks", "size")}
+    recipe = Recipe(**shape, weights=run.bundle, epochs=1 if run.quick else 3)
     if run.data:
         sets = {"camera-size": run.data / "idrid" / "camera", "512 px": run.data / "deepdrid" / "images"}
     else:
@@ -45,7 +45,7 @@ def measure(run: Run) -> Iterator[Row | str]:
 
 
 def ours(files, recipe, run):
-    learner, checkpoint = Learner(starting_trunk(recipe)[0], 5), Checkpoint(run.folder / "checkpoint", "")
+    learner, checkpoint = Learner(starting_trunk(recipe), 5), Checkpoint(run.folder / "checkpoint", "")
     checkpoint.file.unlink(missing_ok=True)
     started = time.perf_counter()
     examples = [Example(file, n % 5, str(n), "", "") for n, file in enumerate(files)]
@@ -67,8 +67,9 @@ class PlainPhotos(torch.utils.data.Dataset):
 
 
 def plain(files, recipe):
-    trunk = starting_trunk(recipe)[0]
-    outputs = torch.nn.Linear(2 * trunk.channels, 5)
+    device = best_device()
+    trunk = starting_trunk(recipe).to(device)
+    outputs = torch.nn.Linear(2 * trunk.channels, 5, device=device)
     optimiser = torch.optim.AdamW([*trunk.parameters(), *outputs.parameters()])
     started = time.perf_counter()
     photos = PlainPhotos(files, recipe.size)
@@ -83,6 +84,9 @@ def plain(files, recipe):
     for _ in range(recipe.epochs):
         for images, grades in loader:
             optimiser.zero_grad()
-            torch.nn.functional.cross_entropy(outputs(pool(trunk(images))), grades).backward()
+            scores = outputs(pool(trunk(images.to(device))))
+            loss = torch.nn.functional.cross_entropy(scores, grades.to(device))
+            loss.backward()
             optimiser.step()
+            loss.item()  # a GPU's work is only queued until something is read
     return len(files) * recipe.epochs / (time.perf_counter() - started)

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress
 from pathlib import Path
 
@@ -84,8 +85,21 @@ def require_both_sides(
 
 
 def mark(file: Path | Scan) -> bytes:
+    if isinstance(file, Path):
+        state = file.stat()
+        return _remembered(file, (state.st_ino, state.st_size, state.st_ctime_ns))
     if isinstance(file, Series):  # the same heart, whether or not a table gives its body's size
         file = replace(file, height_cm=None, weight_kg=None)
+    return _hashed(file)
+
+
+@cache
+def _remembered(file: Path, _version: tuple[int, ...]) -> bytes:
+    """A run asks about each file several times."""
+    return _hashed(file)
+
+
+def _hashed(file: Path | Scan) -> bytes:
     return hashlib.sha256(file.read_bytes()).digest()[:_MARK_BYTES]
 
 

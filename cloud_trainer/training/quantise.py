@@ -9,6 +9,7 @@ from cloud_trainer.data.labels import Example
 from cloud_trainer.training.answers import Answers
 from cloud_trainer.training.evaluate import Screened
 from edge_agent.bundle import BACKBONE_INT8, SELF_TEST_INT8, Bundle
+from edge_agent.errors import DiascreenError
 from edge_agent.runtime.model import self_test_of, tiled
 from edge_agent.runtime.onnx import OnnxGraph
 
@@ -25,8 +26,12 @@ def with_integers(bundle: Bundle, graph: bytes, examples: Sequence[Example]) -> 
     answer = loaded.run(tiled(self_test_of(bundle)["tile"], loaded.input_shape), "features")
     faster = bundle.replace({BACKBONE_INT8: graph, SELF_TEST_INT8: answer.astype("<f4").tobytes()})
     some = [examples[n] for n in np.random.default_rng(0).permutation(len(examples))[:_MOST_SCANS]]
-    exact = Screened.by(bundle, some).answers
-    cost = cost_of(Screened.by(faster, some).answers, exact)
+    try:
+        exact, rounded = (Screened.by(each, some).answers for each in (bundle, faster))
+    except DiascreenError as error:  # where sums saturate, the gate may take no photo for a retina
+        log.info("INT8 is left out, since it cannot be judged. %s", error)
+        return bundle
+    cost = cost_of(rounded, exact)
     # One scan more or less is no evidence, however few are referable.
     allowed = max(0.01, 1.001 / exact.referable.sum())
     kept = cost["auc"] <= 0.005 and cost["sensitivity"] <= allowed and cost["decisions"] <= 0.02

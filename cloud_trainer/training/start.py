@@ -1,9 +1,10 @@
 """A network with its first weights."""
 
+from typing import TypeVar
+
 import torch
 from torch import nn
 
-from cloud_trainer.data.splits import seen_by
 from cloud_trainer.networks import TRUNKS, DenseNet, Trunk
 from cloud_trainer.networks.weights import blocks_of, bundle_weights, load_weights, published_weights
 from cloud_trainer.training.recipe import NetworkRecipe, Recipe
@@ -11,8 +12,18 @@ from edge_agent.bundle import Bundle
 from edge_agent.errors import DiascreenError
 from edge_agent.tasks import TASKS
 
+R = TypeVar("R", bound=NetworkRecipe)
 
-def starting_trunk(recipe: NetworkRecipe) -> tuple[Trunk, set[bytes]]:
+
+def shaped_like(parent: Bundle | None, recipe: R) -> R:
+    """Unless the recipe sets its blocks, a network that goes on from one of its own kind keeps its shape."""
+    saved = parent.manifest.training.get("recipe", {}) if parent else {}
+    if recipe.blocks or (saved.get("task"), saved.get("backbone")) != (recipe.task, recipe.backbone):
+        return recipe
+    return recipe.model_copy(update={"blocks": saved.get("blocks")})
+
+
+def starting_trunk(recipe: NetworkRecipe) -> Trunk:
     if recipe.backbone not in TRUNKS:
         raise DiascreenError(f"There is no backbone {recipe.backbone!r}. Choose from: {', '.join(TRUNKS)}.")
     torch.manual_seed(recipe.seed)
@@ -22,7 +33,8 @@ def starting_trunk(recipe: NetworkRecipe) -> tuple[Trunk, set[bytes]]:
         # A trained stem finds edges well enough, and its maps are the largest and the slowest to train.
         trunk.conv0.requires_grad_(False)
         trunk.norm0.requires_grad_(False)
-    return trunk, fill(trunk, source)
+    fill(trunk, source)
+    return trunk
 
 
 def teaching_trunk(recipe: Recipe, pupil: Trunk) -> Trunk:
@@ -41,13 +53,11 @@ def teaching_trunk(recipe: Recipe, pupil: Trunk) -> Trunk:
     )
 
 
-def fill(network: nn.Module, source: str | None) -> set[bytes]:
-    """Returns the marks of the scans that the weights have seen."""
+def fill(network: nn.Module, source: str | None) -> None:
     if parent := parent_bundle(source):
         load_weights(network, bundle_weights(parent))
     elif source and source != "none":
         load_weights(network, published_weights(source))
-    return seen_by(parent)
 
 
 def parent_bundle(source: str | None) -> Bundle | None:

@@ -16,7 +16,7 @@ from cloud_trainer.heads.tuning import decision_for, tune
 from cloud_trainer.training.export import export
 from cloud_trainer.training.quantise import with_integers
 from cloud_trainer.training.recipe import HeadRecipe, NetworkRecipe
-from cloud_trainer.training.start import parent_bundle
+from cloud_trainer.training.start import parent_bundle, shaped_like
 from cloud_trainer.training.tasks import TRAINERS
 from cloud_trainer.training.tasks.run import Run
 from cloud_trainer.training.tune import Tuned, try_out
@@ -34,7 +34,10 @@ def train(
     classes, sensitivity, seed = task_named(recipe.task).classes, recipe.required_sensitivity, recipe.seed
     if recipe.head not in BASES:
         raise DiascreenError(f"There is no head {recipe.head!r}. Choose from: {', '.join(BASES)}.")
-    parent = parent_bundle(recipe.weights) if isinstance(recipe, NetworkRecipe) else None
+    parent = None
+    if isinstance(recipe, NetworkRecipe):
+        parent = parent_bundle(recipe.weights)
+        recipe = shaped_like(parent, recipe)
     split = split_by_patient(examples, classes, recipe.held_out, seed, parent)
     log.info(
         "Scans: %d to train on, %d to tune on, %d to test on",
@@ -73,8 +76,8 @@ def train(
         },
     )
     bundle = export(learnt.backbone, head, manifest, learnt.inputs)
-    fitted = marks(split.fit) | seen_by(parent, FITTED) | (set(learnt.seen) - seen_by(parent))
-    bundle = bundle.replace(seen_part({*learnt.seen, *fitted}) | seen_part(fitted, FITTED))
+    fitted = marks(split.fit) | seen_by(parent, FITTED) | set(learnt.seen)
+    bundle = bundle.replace(seen_part(fitted | seen_by(parent)) | seen_part(fitted, FITTED))
 
     if learnt.integers:
         bundle = with_integers(bundle, learnt.integers, split.tuning)

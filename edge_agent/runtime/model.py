@@ -69,7 +69,8 @@ def prove(test: dict[str, Floats], backbone: Graph) -> None:
     """Raises `BundleError` unless the backbone passes the self-test."""
     features = backbone.run(tiled(test["tile"], backbone.input_shape), "features")
     expected = test["int8" if backbone.name.endswith("int8") else "features"]
-    tolerance = TOLERANCE if backbone.name.endswith("fp32") else ROUNDED_TOLERANCE
+    # Sums of integers are exact. Where they saturate, this input shows it far less than a photo does.
+    tolerance = ROUNDED_TOLERANCE if backbone.name.endswith("fp16") else TOLERANCE
     require_agreement("backbone fails its self-test", features, expected, tolerance)
 
 

@@ -32,7 +32,7 @@ class Pages:
         require_both_sides((example for example, _ in real), ECG_FINDINGS, "cross-validation")
         self._run, self._recipe = Run(ECG_FINDINGS, Split([], [], []), Path(), {}), recipe
         self.truth = np.array([example.label for example, _ in real])
-        self._cases, self._trunk = [*real, *simulate(self._run, real, recipe)], starting_trunk(recipe)[0]
+        self._cases, self._trunk = [*real, *simulate(self._run, real, recipe)], starting_trunk(recipe)
         self._embedded = pooled(self._trunk, (chart(trace) for _, trace in self._cases), len(self._cases))
 
     def folds(self, count: int, seed: int) -> Iterator[tuple[Labels, Labels, Learnt]]:

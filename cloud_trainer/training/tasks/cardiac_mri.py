@@ -64,7 +64,7 @@ def learn(run: Run, recipe: MriRecipe) -> Learnt:
     drawn = _expert_masks(given, cines)
     torch.manual_seed(recipe.seed)
     network = FCDenseNet(1 + view.otsu, 1 + len(PARTS), recipe.layers, recipe.dropout)
-    inherited = fill(network, recipe.weights)
+    fill(network, recipe.weights)
     if recipe.epochs:
         taught = [n for n in drawn if n < len(run.split.fit)]
         if not taught:
@@ -111,7 +111,6 @@ def learn(run: Run, recipe: MriRecipe) -> Learnt:
         check=Limits().model_dump(),
         backbone=segmenter,
         inputs=inputs,
-        seen=inherited,
         notes={"validation_dice": validation},
     )
 

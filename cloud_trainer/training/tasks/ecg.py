@@ -64,7 +64,7 @@ class _Learner(nn.Module):
 
 def learn(run: Run, recipe: EcgRecipe) -> Learnt:
     task = Ecg({"layout": recipe.layout}, {})
-    trunk, inherited = starting_trunk(recipe)
+    trunk = starting_trunk(recipe)
     fit, tuning, _ = (
         [(part[n], trace) for n, trace in open_all(part, lambda scan: task.prepare(scan).trace).items()]
         for part in (run.split.fit, run.split.tuning, run.split.test)
@@ -78,8 +78,7 @@ def learn(run: Run, recipe: EcgRecipe) -> Learnt:
         teach(run, trunk, cases, recipe)
     checked = tuning if recipe.epochs else []
     embedded = pooled(trunk, (chart(trace) for _, trace in cases + checked), len(cases + checked))
-    learnt = assemble(run, trunk, cases + checked, embedded, len(real), len(cases), recipe)
-    return replace(learnt, seen=inherited)
+    return assemble(run, trunk, cases + checked, embedded, len(real), len(cases), recipe)
 
 
 def simulate(run: Run, real: Sequence[Case], recipe: EcgRecipe) -> list[Case]:

@@ -21,7 +21,7 @@ def learn(run: Run, recipe: Recipe) -> Learnt:
     if recipe.preparation.size < 2 ** (len(recipe.layers) + 2):
         raise DiascreenError("The photos would shrink to nothing. Use fewer blocks or a larger size.")
     masks = {photo: mask for photo, mask in run.lesions.items() if mark(photo) not in split.held_out}
-    trunk, inherited = starting_trunk(recipe)
+    trunk = starting_trunk(recipe)
     learner = Learner(trunk, len(classes.names), teaching_trunk(recipe, trunk) if recipe.distil else None)
     fit, tuning = Photos(split.fit, recipe.preparation, masks), Photos(split.tuning, recipe.preparation)
     # Test photos that are damaged, or that a device would refuse, should stop the run now, not at its end.
@@ -46,6 +46,6 @@ def learn(run: Run, recipe: Recipe) -> Learnt:
         backbone=backbone,
         integers=integers,
         inputs=[tuning.view(index) for index in range(min(len(tuning), 4))],
-        seen={*inherited, *map(mark, masks)},
+        seen=set(map(mark, masks)),
         notes={"photos": {"training": len(fit), "tuning": len(tuning), "with_lesion_masks": len(masks)}},
     )

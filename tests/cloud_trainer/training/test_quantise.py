@@ -7,18 +7,17 @@ from cloud_trainer.networks import TRUNKS, Backbone, DenseNet
 from cloud_trainer.networks.integers import has_integer_form, integer_graph
 from cloud_trainer.networks.weights import bundle_weights, load_weights
 from cloud_trainer.training.quantise import with_integers
+from cloud_trainer.training.tune import tune_bundle
 from edge_agent import Screener
 from edge_agent.bundle import BACKBONE_INT8, SELF_TEST_INT8, Bundle
 from edge_agent.decision import RETINOPATHY
 from edge_agent.runtime.onnx import OnnxGraph
 
-
-def saturates():
-    """Whether this processor fails the starter's INT8 self-test, as x86 does without VNNI."""
-    return Screener("retina", "onnx").model.runtime != "onnxruntime-cpu-int8"
-
-
-pytestmark = pytest.mark.skipif("saturates()", reason="this processor does not run INT8 exactly")
+CPU = torch.cpu.get_capabilities()
+pytestmark = pytest.mark.skipif(
+    bool(CPU.get("avx2")) and not (CPU.get("avx512_vnni") or CPU.get("avx_vnni")),
+    reason="sums of INT8 saturate on x86 without VNNI",
+)
 
 
 def test_channels_of_very_different_sizes_keep_their_precision():
@@ -50,9 +49,10 @@ def quantised(bundle_file, clinic):
     trunk, weights = DenseNet([1, 1]), bundle_weights(screener.bundle)
     load_weights(trunk, weights)
 
-    def offer(factor):
-        backbone = Backbone(trunk, factor * weights["projection"][..., 0, 0], factor * weights["offset"])
-        return with_integers(screener.bundle, integer_graph(backbone, torch.from_numpy(images)), examples)
+    def offer(factor, bundle=screener.bundle, shift=0):
+        offset = factor * weights["offset"] + shift
+        backbone = Backbone(trunk, factor * weights["projection"][..., 0, 0], offset)
+        return with_integers(bundle, integer_graph(backbone, torch.from_numpy(images)), examples)
 
     return offer
 
@@ -71,9 +71,24 @@ def test_int8_that_changes_referrals_is_left_out(quantised):
     assert BACKBONE_INT8 not in quantised(-1).parts
 
 
+def test_int8_that_fails_the_gate_is_left_out_and_training_goes_on(quantised, bundle_file, caplog):
+    bundle = Bundle.open(bundle_file)
+    gate = {"likeness": [1.0] * len(bundle.manifest.feature_spread), "least_likeness": -1e3}
+    gated = bundle.replace(check=bundle.manifest.check | gate)
+    caplog.set_level("INFO")
+    assert quantised(1, gated, shift=-1e3) is gated
+    assert "cannot be judged" in caplog.text
+
+
+def test_tuning_keeps_int8(quantised, clinic, photo_files):
+    tuned = tune_bundle(quantised(1), read_labels([clinic], RETINOPATHY), 0.95, 0).bundle
+    assert Screener(tuned).screen(photo_files[0]).runtime == "onnxruntime-cpu-int8"
+    assert Screener(tuned, "onnx-fp32").screen(photo_files[0]).status == "ok"
+
+
 def test_a_processor_that_computes_int8_otherwise_runs_fp32(quantised, photo_files):
     bundle = quantised(1)
     elsewhere = bundle.replace(
-        {SELF_TEST_INT8: (np.frombuffer(bundle.parts[SELF_TEST_INT8], "<f4") * 1.1).tobytes()}
+        {SELF_TEST_INT8: (np.frombuffer(bundle.parts[SELF_TEST_INT8], "<f4") * 1.005).tobytes()}
     )
     assert Screener(elsewhere).screen(photo_files[0]).runtime == "onnxruntime-cpu-fp32"

@@ -9,7 +9,7 @@ import torch
 
 from cloud_trainer.data.labels import read_labels
 from cloud_trainer.data.photos import Photos
-from cloud_trainer.data.splits import marks, seen_by, split_by_patient
+from cloud_trainer.data.splits import FITTED, mark, marks, seen_by, split_by_patient
 from cloud_trainer.demo.synthetic import paint_clinic
 from cloud_trainer.heads import BASES
 from cloud_trainer.heads.bundling import head_of
@@ -43,12 +43,15 @@ def test_every_backbone_fine_tunes_and_exports(examples, tiny_recipe, tmp_path, 
     assert str(Path(torch.__file__).parent).encode() not in tuned.bundle.parts[BACKBONE]
 
 
-def test_training_goes_on_from_a_bundle(examples, tiny_recipe, bundle_file, tmp_path):
-    recipe = tiny_recipe.model_copy(update={"weights": str(bundle_file), "seed": 5})
-    parent, child = (
-        bundle_weights(Bundle.open(bundle_file)),
-        bundle_weights(train(examples, recipe, tmp_path / "c").bundle),
-    )
+def test_training_goes_on_from_a_bundle_with_its_shape_and_what_it_saw(
+    examples, tiny_recipe, bundle_file, tmp_path
+):
+    recipe = tiny_recipe.model_copy(update={"weights": str(bundle_file), "seed": 5, "blocks": None})
+    old, dropped = Bundle.open(bundle_file), split_by_patient(examples, RETINOPATHY, 0.15, 0).fit[0]
+    new = train([example for example in examples if example is not dropped], recipe, tmp_path / "c").bundle
+    assert new.manifest.training["recipe"]["blocks"] == [1, 1]
+    assert seen_by(old) <= seen_by(new) and mark(dropped.file) in seen_by(new, FITTED)
+    parent, child = bundle_weights(old), bundle_weights(new)
     for name, tensor in DenseNet([1, 1]).named_parameters():
         assert child[name].shape == tensor.shape and torch.equal(child[name], parent[name])
 

@@ -12,7 +12,7 @@ def test_the_gpu_grades_as_the_cpu_does(photo_files, tmp_path):
         gpu = Screener("retina", "tensorrt", tmp_path)
     except NoTensorRT as missing:
         pytest.skip(str(missing))
-    cpu = Screener("retina", "onnx")
+    cpu = Screener("retina", "onnx-fp32")
 
     assert Screener("retina", "auto", tmp_path).model.runtime == gpu.model.runtime == "tensorrt-gpu-fp16"
     pairs = list(zip(gpu.screen_all(photo_files), cpu.screen_all(photo_files), strict=True))
