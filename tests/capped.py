@@ -3,6 +3,7 @@
 import os
 import resource
 import sys
+import traceback
 from pathlib import Path
 
 import nibabel  # noqa: F401
@@ -40,8 +41,9 @@ def refusal(reader, file):
         READERS[reader](Path(file))
     except DiascreenError as error:
         return "Out of memory." if isinstance(error.__context__, MemoryError) else str(error)
-    except Exception as error:
-        return repr(error)
+    except Exception:  # its words could pass for a refusal's
+        traceback.print_exc()
+        return "The reader crashed."
     return "It was read."
 
 

@@ -116,7 +116,9 @@ def photos():
     wrapped.PixelData, wrapped.PhotometricInterpretation = encapsulate(jpegs[:1]), "YBR_FULL_422"
     for dataset, syntax in ((rle, uid.RLELossless), (ls, uid.JPEGLSLossless), (j2k, uid.JPEG2000Lossless)):
         dataset.compress(syntax, generate_instance_uid=False)
-    return {"JPEG": jpegs, "DICOM": list(map(bytes_of, datasets))}
+    dicoms = list(map(bytes_of, datasets))
+    assert all(read_photo(whole, 16)[0].size for whole in jpegs + dicoms)  # or refusing all would pass
+    return {"JPEG": jpegs, "DICOM": dicoms}
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "DICOM"])
@@ -143,11 +145,10 @@ def require_a_stack(content):
 def test_nifti(kind, layer, damaged):
     whole = kind(np.arange(120, dtype=np.int16).reshape(5, 4, 3, 2), np.diag([2, 2, 8, 1])).to_bytes()
     zipped = gzip.compress(whole, mtime=0)
-    require_a_stack(
-        damaged(
-            [whole, zipped, pack({"a.nii.gz": zipped, "body.json": b'{"height_cm":1,"weight_kg":1}'})][layer]
-        )
-    )
+    packed = pack({"a.nii.gz": zipped, "body.json": b'{"height_cm":170,"weight_kg":70}'})
+    content = [whole, zipped, packed][layer]
+    assert read_cine(content).frames.size
+    require_a_stack(damaged(content))
 
 
 @pytest.fixture(scope="module")
@@ -155,6 +156,8 @@ def series(tmp_path_factory):
     images = np.arange(96, dtype=np.int16).reshape(2, 3, 4, 4)
     tags = {"PatientSize": 1.7, "PatientWeight": 70, "SOPInstanceUID": "1.2.3"}
     files = hearts.write_series(tmp_path_factory.mktemp("series"), images, **tags)
+    (whole,) = gather_series(files)
+    assert read_cine(whole.read_bytes()).frames.size
     return [file.read_bytes() for file in files]
 
 
