@@ -112,7 +112,7 @@ def fleet(
     for row in () if as_json else rows:
         row["version"], row["alerts"] = row["software_version"], "; ".join(row["alerts"]) or None
         row["models"] = ", ".join(running["model"] for running in row["models"].values()) or None
-    columns = {"name": 24, "state": 7, "seen_at": 25, "pending": 7, "version": 10, "models": 26, "alerts": 0}
+    columns = {"name": 24, "state": 7, "seen_at": 25, "pending": 7, "version": 10, "models": 37, "alerts": 0}
     report(rows, columns, as_json)
 
 

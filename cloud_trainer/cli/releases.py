@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 HOME = default_home("hub")
 Number = Annotated[int, typer.Argument(help="The release, as `releases` numbers it.")]
-_COLUMNS = {"number": 6, "task": 11, "site": 14, "state": 11, "model": 26, "reason": 0}
+_COLUMNS = {"number": 6, "task": 11, "site": 14, "state": 11, "model": 37, "reason": 0}
 
 
 def release(

@@ -1,9 +1,10 @@
 """The `hospital-gateway` command."""
 
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,8 +29,9 @@ RESULT_COLUMNS = {
     "eye": 5,
     "outcome": 7,
     "label": 14,
+    "reader": 12,
+    "reason": 0,
 }
-RESULT_COLUMNS |= {"reader": 12, "reason": 0}
 VISIT_COLUMNS = {"day": 10, "site": 14, "patient_id": 14, "task": 11, "outcome": 7, "grade": 5, "reason": 0}
 
 Site = Annotated[str | None, typer.Option(help="One of the gateway's sites.")]
@@ -73,7 +75,7 @@ def query(
     if task is not None and task not in CLASSES:
         raise typer.BadParameter(f"choose from {', '.join(CLASSES)}", param_hint="--task")
     gateway, by_visit = Gateway(home), context.info_name == "visits"
-    found = (gateway.visits if by_visit else gateway.results)(
+    found: Iterator[Record | Visit] = (gateway.visits if by_visit else gateway.results)(
         site=site,
         patient_id=patient,
         accession=accession,
@@ -84,7 +86,11 @@ def query(
         needs_action=needs_action,
         to_review=to_review,
     )
-    _print(found, VISIT_COLUMNS if by_visit else RESULT_COLUMNS, as_json, patient_system if fhir else None)
+    if (first := next(found, None)) is None:
+        say("Nothing matches.")
+        return
+    columns = VISIT_COLUMNS if by_visit else RESULT_COLUMNS
+    _print(chain([first], found), columns, as_json, patient_system if fhir else None)
 
 
 @app.command()
