@@ -23,7 +23,7 @@ TRIES = 2
 USUAL = max(CORES // 2, 1)
 """How many processes may decode at once. The other cores run the models."""
 PATIENCE_SECONDS = 0.2
-"""After this wait a call gets one process more, so that a slow file or a hang holds up no other."""
+"""A queue that stands still this long gets one process more, so that a slow file holds up no other."""
 QUEUE_SECONDS = 300
 IDLE_SECONDS = 60
 
@@ -62,6 +62,7 @@ class _Pool:
         self._idle: list[Decoder] = []
         """The one that was used last is last, and is used next."""
         self._busy = 0
+        self._moved_at = 0.0
 
     def call(self, function: Callable[..., T], arguments: tuple[object, ...]) -> T:
         decoder = self._take_turn()
@@ -100,14 +101,17 @@ class _Pool:
 
     def _take_turn(self) -> Decoder | None:
         """None if the caller is to start one."""
+        deadline = time.monotonic() + QUEUE_SECONDS
         with self._changed:
-            if not (
-                self._changed.wait_for(lambda: self._idle or self._busy < USUAL, PATIENCE_SECONDS)
-                or self._changed.wait_for(lambda: self._busy <= USUAL, QUEUE_SECONDS)
-            ):
-                raise DiascreenError("The device is too busy to open the scan. Send it again.")
-            self._busy += 1
+            while not self._changed.wait_for(self._has_room, PATIENCE_SECONDS):
+                if time.monotonic() > deadline:
+                    raise DiascreenError("The device is too busy to open the scan. Send it again.")
+            self._busy, self._moved_at = self._busy + 1, time.monotonic()
             return self._idle.pop() if self._idle else None
+
+    def _has_room(self) -> bool:
+        stalled = time.monotonic() - self._moved_at >= PATIENCE_SECONDS
+        return bool(self._idle) or self._busy < USUAL + stalled
 
 
 def _started() -> Decoder:

@@ -25,6 +25,7 @@ from edge_agent.footprint import CORES
 T = TypeVar("T")
 
 OURS, LOOP, LOOPS = "ours", "one loop", "a loop to each core"
+SINGLE = "a peer that gives one scan every core"
 RATE = "scans/s"
 
 
@@ -119,6 +120,7 @@ class _Race:
         )
         alone = Setting("LitServe", 1)
         enter("draft", "draft", [best.get("handed", alone)])
+        enter(SINGLE, "pillow", [Setting("MLServer", 0)])
         enter("torch", "torch", list(dict.fromkeys([alone, best.get("LitServe", alone)])))
         share = (ours.cpu_seconds() - used) / (time.perf_counter() - started)
         ours.pause()
@@ -154,7 +156,7 @@ class _Race:
 
     def throughputs(self) -> Iterator[Row]:
         rate = partial(throughput, photos=self._photos, seconds=self._seconds)
-        trials = self._in_turn(list(self._field), lambda contender: rate(contender.send))
+        trials = self._in_turn([name for name in self._field if name != SINGLE], lambda one: rate(one.send))
         for name, loops in ((LOOP, 1), (LOOPS, CORES)):
             bare = models.load("handed", threads=CORES // loops, **self._model)
             bare(self._photos[0])
@@ -180,10 +182,11 @@ class _Race:
         def timed(contender: Contender) -> list[float]:
             return drive(contender.send, self._photos, 1, lambda number: number < scans)
 
-        taken = interleave(self._in_turn([OURS, self._faster], timed), self._rounds)
+        taken = interleave(self._in_turn([OURS, self._faster, SINGLE], timed), self._rounds)
+        peer = min(taken.keys() - {OURS}, key=lambda name: np.median(taken[name]))
         for measure, share in (("One scan's latency, median", 50), ("99th percentile", 99)):
-            ours, peer = (1000 * np.percentile(rounds, share, axis=1) for rounds in taken.values())
-            yield Row(measure, "ms", ours.tolist(), peer.tolist(), self._faster, most_ratio=0.5)
+            ours, theirs = (1000 * np.percentile(taken[name], share, axis=1) for name in (OURS, peer))
+            yield Row(measure, "ms", ours.tolist(), theirs.tolist(), self._field[peer].name, most_ratio=0.5)
 
     def memories(self) -> Iterator[Row]:
         def peak(contender: Contender) -> Memory:

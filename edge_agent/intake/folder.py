@@ -69,6 +69,8 @@ class WatchedFolder:
         """When each file was noticed that may yet turn out to be part of a group."""
         self._groups: dict[str, Group] = {}
         self._grouping = Lock()
+        self._under_way: set[str] = set()
+        """Groups that are being screened. A late file waits for its own, or it would not find the rest."""
         self._usual = Lane()
         self._bulky = Lane()
         """Series and large files go one at a time, beside the rest: they take seconds, and much memory."""
@@ -136,13 +138,17 @@ class WatchedFolder:
             yield from job
 
     def _await_group(self, task: str, key: str, whole: int | None) -> Job:
+        while key in self._under_way:
+            yield TICK_SECONDS
         while True:
             with self._grouping:
                 if len((group := self._groups[key]).files) == whole or not self._may_grow(group):
                     del self._groups[key]
                     break
             yield TICK_SECONDS
+        self._under_way.add(key)
         yield from self._screen(task, list(group.files.values()), key)
+        self._under_way.remove(key)
 
     def _may_grow(self, group: Group) -> bool:
         """Also past its time, while a file that may be its own is being written or waits in a backlog."""

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from functools import cached_property
 
 from edge_agent.bundle import BACKBONE, BACKBONE_INT8, Bundle
 from edge_agent.errors import BundleError
@@ -15,15 +14,17 @@ log = logging.getLogger(__name__)
 class Cpu:
     def __init__(self, bundle: Bundle, prove: Callable[[Graph], None], integers: bool) -> None:
         self._parts, self._prove = bundle.parts, prove
-        self._serving = (integers and self._integers()) or self._floats
+        self._rounded = self._integers() if integers else None
+        self._serving = self._rounded or self._floats()
         self.name, self.input_shape = self._serving.name, self._serving.input_shape
 
     def run(self, batch: Floats, output: str) -> Floats:
-        return (self._serving if output == "features" else self._floats).run(batch, output)
+        if self._rounded and output != "features":
+            # Loaded for each heatmap: that takes a moment, and keeping it would take tens of megabytes.
+            return self._floats().run(batch, output)
+        return self._serving.run(batch, output)
 
-    @cached_property
     def _floats(self) -> Graph:
-        """Beside INT8, only a heatmap needs it."""
         graph = OnnxGraph(self._parts[BACKBONE])
         self._prove(graph)
         return graph

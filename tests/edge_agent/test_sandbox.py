@@ -2,6 +2,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -45,6 +46,17 @@ def test_a_slow_scan_holds_up_no_other_and_the_spare_process_ends_when_idle(box,
     box.shrink()
     eventually(lambda: not psutil.pid_exists(second))
     assert box.call(os.getpid) == first
+
+
+def test_a_queue_that_moves_starts_no_spare_process(box, monkeypatch):
+    monkeypatch.setattr(sandbox, "USUAL", 1)
+    monkeypatch.setattr(sandbox, "PATIENCE_SECONDS", 3)
+    box.start()
+    agent = psutil.Process()
+    before = agent.children()
+    with ThreadPoolExecutor(40) as pool:
+        list(pool.map(partial(box.call, time.sleep), [0.1] * 40))
+    assert agent.children() == before
 
 
 def test_a_series_never_takes_the_photos_process_and_its_own_ends_when_idle(box, monkeypatch):

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 from threading import Event
 
+import numpy as np
 import pytest
 
 from edge_agent import DiascreenError
@@ -11,6 +12,7 @@ from edge_agent.desk import AT_ONCE
 from edge_agent.intake import PathPattern, WatchedFolder, finder, folder
 from edge_agent.scans import MAX_FILE_BYTES
 from edge_agent.store import StoreError
+from tests import hearts
 from tests.edge_agent.agents import bytes_of, dicom_of
 from tests.edge_agent.threads import running
 from tests.fleet import eventually
@@ -201,3 +203,23 @@ def test_photos_do_not_wait_for_any_number_of_series(desk, photo_files):
             assert [result.task for result in desk.results(1)] == ["retina"]
         finally:
             released.set()
+
+
+def test_a_file_that_comes_while_its_study_is_screened_joins_its_series(desk, tmp_path):
+    images, screened = np.ones((2, 6, 8, 8), np.uint16), []
+    late, *rest = hearts.write_series(tmp_path / "study", images, lambda depth: f"1.2.{depth // 2}")
+    for file in rest:
+        shutil.copy(file, desk.root)
+    watched = WatchedFolder(desk, desk.root, None, 0.1, 0)
+
+    def screen(scan, subject, task):
+        if not screened:
+            shutil.copy(late, desk.root)
+            eventually(lambda: watched._groups, 120)
+        screened.append({file.name for file in scan.sources})
+        return desk.real.screen(scan, subject, task)
+
+    desk.screen = screen
+    with running(watched.run):
+        eventually(lambda: len(desk.store.files.find()) == 1 + len(rest), 120)
+    assert [len(names) for names in screened if late.name in names] == [4]
