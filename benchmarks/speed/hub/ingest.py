@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from benchmarks.speed.figures import Row, Run, interleave
+from benchmarks.speed.figures import Row, Run, going_on, interleave
 from benchmarks.speed.hub import traffic
 from benchmarks.speed.hub.deployment import ABSENT, Credentials, certify, databases, enrol, new_home
 from benchmarks.speed.hub.devices import Send, over_grpc, over_mqtt
@@ -43,19 +43,27 @@ def measure(run: Run) -> Iterator[Row | str]:
     count, rounds = (20, 1) if run.quick else (DEVICES, 3)
     create_keys(keys := run.folder / "keys")
     devices = certify(keys, "device", [[f"site-{n // DEVICES_A_SITE:03}"] for n in range(count)])
+    failures: list[str] = []
     with databases(run.folder) as kinds:
         for kind, new_database in kinds.items():
-            rates = _rates(run.folder / kind, new_database("ingest"), devices, rounds)
-            bare = rates.pop((BARE, BATCH))
-            for (transport, size), ours in sorted(rates.items(), key=lambda rate: -rate[0][1]):
-                measured = f"{kind}, over {transport}, {size} a batch"
-                if size == 1:
-                    yield Row(measured, "results/s", ours)
-                else:
-                    targets = {} if transport == EMBEDDED else {"least": 2000, "least_ratio": 0.5}
-                    yield Row(measured, "results/s", ours, bare, BARE, **targets)
-    if "PostgreSQL" not in kinds or ("Mosquitto", 1) not in rates:
-        yield "PostgreSQL or Mosquitto is not installed, so its rows are missing."
+            with going_on(failures):
+                yield from _rows(kind, _rates(run.folder / kind, new_database("ingest"), devices, rounds))
+    yield from failures
+    if "PostgreSQL" not in kinds:
+        yield "PostgreSQL is not installed, so its rows are missing."
+
+
+def _rows(kind: str, rates: dict[tuple[str, int], list[float]]) -> Iterator[Row | str]:
+    bare = rates.pop((BARE, BATCH))
+    for (transport, size), ours in sorted(rates.items(), key=lambda rate: -rate[0][1]):
+        measured = f"{kind}, over {transport}, {size} a batch"
+        if size == 1:
+            yield Row(measured, "results/s", ours)
+        else:
+            targets = {} if transport == EMBEDDED else {"least": 2000, "least_ratio": 0.5}
+            yield Row(measured, "results/s", ours, bare, BARE, **targets)
+    if ("Mosquitto", 1) not in rates:
+        yield f"Mosquitto is not installed, so its rows for {kind} are missing."
 
 
 def _rates(
