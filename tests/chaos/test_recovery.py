@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import uuid
 from contextlib import ExitStack, closing
 
 import pytest
@@ -45,18 +44,6 @@ class Device(ExitStack):
     def copy(self, home):
         shutil.copytree(self.home, home)
         return Device(home, self._uplink)
-
-
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    with RunningHub(tmp_path_factory.mktemp("recovery") / "hub") as hub:
-        yield hub
-    assert "Traceback" not in hub.log.read_text()
-
-
-@pytest.fixture
-def site():
-    return f"site-{uuid.uuid4().hex[:8]}"
 
 
 def new_device(hub, site, uplink):

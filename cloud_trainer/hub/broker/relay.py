@@ -56,7 +56,7 @@ class Relay:
         while True:
             client = Client(CallbackAPIVersion.VERSION2, self._name, reconnect_on_failure=False)
             client.tls_set_context(self._context)
-            with suppress(OSError):
+            with suppress(OSError, UnicodeError):  # the latter, for a host such as a..b
                 await asyncio.to_thread(client.connect, self._host, self._port, KEEPALIVE_SECONDS)
                 if link := client.socket():
                     await self._drive(client, cast(ssl.SSLSocket, link))
