@@ -183,8 +183,8 @@ def inert_bundle(
     """A bundle that a hub can release, and no device can run. It requires a sensitivity of 0.9."""
     figures = {
         "data": "none",
-        "scans": 1,
-        "patients": 1,
+        "scans": 30,
+        "patients": 30,
         "refused": 0,
         "auc": 1,
         "specificity": 1,

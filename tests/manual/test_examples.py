@@ -14,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cloud_trainer.cli.main import app as trainer
+from edge_agent.bundle.archive import starters
 from edge_agent.cli.agent import app as agent
 from edge_agent.cli.gateway import app as gateway
 from tests import hearts
@@ -65,7 +66,7 @@ class Clinic:
             file.mkdir(parents=True)
             self._fill(file)
         elif file.suffix == ".bundle":
-            shutil.copy(self.fixture("mri") / "mri.bundle" if "mri" in name else self.bundle, file)
+            shutil.copy(self.fixture("mri") / "mri.bundle" if "mri" in name else starters()["retina"], file)
         elif file.suffix == ".jpg":
             shutil.copy(self.photos[3], file)
         elif file.suffix == ".dcm":

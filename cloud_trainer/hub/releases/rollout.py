@@ -17,6 +17,9 @@ from edge_agent.bundle import Bundle, Manifest
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import DiascreenError
 
+LEAST_PATIENTS = 30
+LEAST_SPECIFICITY = 0.5
+
 
 def shortfall(manifest: Manifest) -> str | None:
     """Why the bundle is not fit to release, if it is not."""
@@ -25,6 +28,10 @@ def shortfall(manifest: Manifest) -> str | None:
     found, required = manifest.evaluation.sensitivity, manifest.decision.required_sensitivity
     if found < required:
         return f"The bundle's sensitivity is {found:.2%}, under the {required:.2%} that it requires."
+    if (specificity := manifest.evaluation.specificity) < LEAST_SPECIFICITY:
+        return f"The bundle's specificity is {specificity:.2%}: it refers most healthy scans."
+    if (patients := manifest.evaluation.patients) < LEAST_PATIENTS:
+        return f"The bundle was evaluated on {patients} patients, not the {LEAST_PATIENTS} needed."
     return None
 
 

@@ -60,3 +60,14 @@ def test_a_release_is_refused_at_another_site_or_with_other_parts(state):
         Release.verify(release.sign(state.keys.release_key), state.keys.release_key.public_key(), "south")
     with pytest.raises(BundleError, match="not those of release 1"):
         release.assemble(inert_bundle(head=b"swapped").parts)
+
+
+@pytest.mark.parametrize(
+    ("figures", "message"), [({"patients": 29}, "29 patients"), ({"specificity": 0.49}, "most healthy scans")]
+)
+def test_a_thin_evaluation_or_a_model_that_refers_all_needs_force(state, figures, message):
+    bundle = inert_bundle()
+    with pytest.raises(DiascreenError, match=message):
+        releases.publish(
+            state, bundle.replace(evaluation=bundle.manifest.evaluation.model_copy(update=figures))
+        )
