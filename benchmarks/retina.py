@@ -4,6 +4,7 @@ python -m benchmarks.retina heatmaps BUNDLE LESIONS.csv
 python -m benchmarks.retina steadiness BUNDLE LABELS.csv
 python -m benchmarks.retina precision BUNDLE LABELS.csv
 python -m benchmarks.retina quality BUNDLE DEEPDRID.csv
+python -m benchmarks.retina gate BUNDLE
 """
 
 import csv
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import skimage.data
 import typer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -106,6 +108,39 @@ def quality(bundle: str, table: Path):
         f"AUC for poor: {roc_auc_score(poor[test], doubt):.3f}. Wrong referrals: {wrong[worst].sum()} of the "
         f"{worst.sum()} poorest, and {wrong[~worst].sum()} of the other {(~worst).sum()}"
     )
+
+
+def disguised():
+    """Crops of scikit-image's samples, in a round aperture and tinted like a retina."""
+    rng, aperture = (
+        np.random.default_rng(0),
+        cv2.circle(np.zeros((512, 512, 3)), (256, 256), 250, (1,) * 3, -1),
+    )
+    for name in (
+        "astronaut",
+        "brick",
+        "camera",
+        "chelsea",
+        "coffee",
+        "coins",
+        "gravel",
+        "moon",
+        "page",
+        "rocket",
+    ):
+        picture = np.atleast_3d(getattr(skimage.data, name)())
+        for _ in range(9):
+            side = int(min(picture.shape[:2]) * rng.uniform(0.5, 1))
+            top, left = (rng.integers(length - side + 1) for length in picture.shape[:2])
+            crop = np.atleast_3d(cv2.resize(picture[top : top + side, left : left + side], (512, 512)))
+            yield encoded(((0.4 * crop + 110) * (1, 0.55, 0.3) * aperture).astype(np.uint8)[..., ::-1])
+
+
+@app.command()
+def gate(bundle: str):
+    """How many pictures of other things are refused."""
+    refused = [result.status == "ungradable" for result in Screener(bundle).screen_all(disguised())]
+    print(f"{sum(refused)} of {len(refused)} refused")
 
 
 if __name__ == "__main__":

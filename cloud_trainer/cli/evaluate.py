@@ -19,6 +19,9 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Also write the bundle with these figures in it.")
     ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Refer at this score, in place of the bundle's own.")
+    ] = None,
     patient_pattern: Pattern = None,
     one_per_patient: OnePerPatient = False,
     as_json: Json = False,
@@ -31,6 +34,8 @@ def evaluate(
     from edge_agent.tasks import task_named
 
     bundle = Bundle.open(source)
+    if threshold is not None:
+        bundle = bundle.replace(decision=bundle.manifest.decision.model_copy(update={"threshold": threshold}))
     examples = read_labels(labels, task_named(bundle.manifest.task).classes, patient_pattern, one_per_patient)
     screened = Screened.by(bundle, fair_test(bundle, examples))
     evaluation = screened.evaluation

@@ -22,7 +22,8 @@ def test_bad_files_are_rejected_and_the_rest_go_on(photo_files, tmp_path):
         command("edge-agent", "predict", tmp_path, tmp_path / "lost.jpg", "--json", code=1)
     )
 
-    assert (good["status"], good["referable"], good["runtime"]) == ("ok", True, "onnxruntime-cpu-fp32")
+    assert (good["status"], good["referable"]) == ("ok", True)
+    assert good["runtime"] in ("onnxruntime-cpu-int8", "onnxruntime-cpu-fp32")  # as the processor allows
     assert sum(good["probabilities"].values()) == pytest.approx(1, abs=1e-5)
     for row, cause in zip([*bad, lost], ["cut short", "empty", "not a JPEG", "No such file"], strict=True):
         assert (row["status"], row["outcome"]) == ("rejected", "retake") and cause in row["reason"]

@@ -91,3 +91,10 @@ def test_a_model_is_never_judged_on_patients_that_it_learnt_from(bundle_file, cl
     )
     done = command("cloud-trainer", "evaluate", bundle_file, tmp_path / "seen.csv", code=1)
     assert "trained or tuned on all of these" in done.stderr
+
+
+def test_evaluate_takes_another_threshold(clinic, bundle_file, tmp_path):
+    flags = ("--threshold", "0", "--out", "all.bundle", "--json")
+    per_scan, _ = rows(command("cloud-trainer", "evaluate", bundle_file, clinic, *flags, cwd=tmp_path))
+    assert (per_scan["sensitivity"], per_scan["specificity"]) == (1, 0)
+    assert Bundle.open(tmp_path / "all.bundle").manifest.decision.threshold == 0

@@ -105,7 +105,7 @@ def test_a_cameras_own_file_scores_like_its_small_copy(starter, data):
         assert full.referable_score == pytest.approx(small.referable_score, abs=0.15)
 
 
-@pytest.mark.parametrize("name", ["chelsea", "coffee", "moon"])
+@pytest.mark.parametrize("name", ["astronaut", "coffee", "moon"])
 def test_the_embedding_refuses_what_only_has_a_retinas_shape_and_colours(starter, fundus, name):
     picture = in_aperture(getattr(skimage.data, name)(), fundus)
     disguised = png((0.4 * picture + 110) * (1, 0.55, 0.3) * (fundus[..., :1] > 30))
