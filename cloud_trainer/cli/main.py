@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable
 
 from cloud_trainer.cli import demo, evaluate, export, hub, models, releases, reproduce, retrain
-from edge_agent.cli.console import new_app, run
+from edge_agent.cli.console import new_app, run, shared_options
 
 app = new_app("Train, tune and release screening models, and run the hub.")
+app.callback()(shared_options)
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *models.COMMANDS,
     export.export,

@@ -3,16 +3,15 @@
 import signal
 from contextlib import closing
 from dataclasses import asdict
-from enum import Enum
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from edge_agent.cli import console
 from edge_agent.cli.console import Home, Json
-from edge_agent.cli.predict import predict
+from edge_agent.cli.predict import Runtime, predict
 from edge_agent.footprint import keep_small
 
 HOME = console.default_home("agent")
@@ -28,19 +27,8 @@ RESULT_COLUMNS = {
 }
 
 app = console.new_app(f"Screen scans in a clinic. {console.NOT_A_DEVICE}")
+app.callback()(console.shared_options)
 app.command()(predict)
-
-
-class Runtime(str, Enum):
-    auto = "auto"
-    onnx = "onnx"
-    onnx_fp32 = "onnx-fp32"
-    tensorrt = "tensorrt"
-
-
-class Uplink(str, Enum):
-    mqtt = "mqtt"
-    grpc = "grpc"
 
 
 def _port(help: str) -> Any:
@@ -75,7 +63,7 @@ def run(
     web_port: Annotated[int | None, _port("The port of the operator's page. Usually 8420.")] = None,
     runtime: Annotated[Runtime | None, typer.Option(help="What runs the model.", show_default="auto")] = None,
     uplink: Annotated[
-        Uplink | None, typer.Option(help="How results reach the hub.", show_default="mqtt")
+        Literal["mqtt", "grpc"] | None, typer.Option(help="How results reach the hub.", show_default="mqtt")
     ] = None,
     model: Annotated[
         list[str] | None,
@@ -98,8 +86,8 @@ def run(
         dicom_port=dicom_port,
         grpc_port=grpc_port,
         web_port=web_port,
-        runtime=runtime and runtime.value,
-        uplink=uplink and uplink.value,
+        runtime=runtime,
+        uplink=uplink,
         model=model or None,
     )
     run_agent(home, settings, stop)
@@ -116,7 +104,7 @@ def install(
     from edge_agent.updates import offline
 
     settings = agent_settings(home)
-    columns = {"task": 11, "release": 7, "model": 26, "scans": 5, "newly_referred": 14, "newly_routine": 0}
+    columns = {"task": 11, "release": 7, "model": 37, "scans": 5, "newly_referred": 14, "newly_routine": 0}
     console.report(offline.install(home, settings, file), columns, as_json)
     if settings.model:
         console.say("Warning: config.toml gives a model, which runs in place of its task's release.")

@@ -29,6 +29,20 @@ def new_app(description: str) -> typer.Typer:
     )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("diascreen"))
+        raise typer.Exit
+
+
+def shared_options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def run(app: typer.Typer) -> None:
     """Run a command. A fault that the user can mend is one line on stderr, and exit code 1."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)

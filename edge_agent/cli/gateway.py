@@ -11,7 +11,17 @@ from typing import Annotated, Literal
 import typer
 
 from edge_agent import identity
-from edge_agent.cli.console import NOT_A_DEVICE, Home, Json, default_home, new_app, report, run, say
+from edge_agent.cli.console import (
+    NOT_A_DEVICE,
+    Home,
+    Json,
+    default_home,
+    new_app,
+    report,
+    run,
+    say,
+    shared_options,
+)
 from edge_agent.cli.times import Since, Until
 from edge_agent.decision import CLASSES
 from edge_agent.gateway import Erasure, Gateway, Record
@@ -41,6 +51,7 @@ PatientSystem = Annotated[
 ]
 
 app = new_app(f"Read screening results from a hub, and add second reads. {NOT_A_DEVICE}")
+app.callback()(shared_options)
 
 
 @app.command()

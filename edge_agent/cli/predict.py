@@ -10,6 +10,8 @@ from edge_agent.cli.console import NOT_A_DEVICE, Json, report, say
 from edge_agent.errors import DiascreenError
 from edge_agent.files import write_atomically
 
+Runtime = Literal["auto", "onnx", "onnx-fp32", "tensorrt"]
+
 
 def predict(
     paths: Annotated[list[Path], typer.Argument(help="Files or folders.", readable=False)],
@@ -22,10 +24,7 @@ def predict(
         Path | None,
         typer.Option(file_okay=False, help="Write each graded scan's heatmap or contours to this folder."),
     ] = None,
-    runtime: Annotated[
-        Literal["auto", "onnx", "onnx-fp32", "tensorrt"],
-        typer.Option(help="auto uses TensorRT once its engine is built."),
-    ] = "auto",
+    runtime: Annotated[Runtime, typer.Option(help="auto uses TensorRT once its engine is built.")] = "auto",
     as_json: Json = False,
 ) -> None:
     """Grade scans. Every input is reported; the exit code is 1 if any was rejected."""
