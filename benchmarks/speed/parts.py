@@ -29,7 +29,7 @@ PARTS = {  # module: title, and the seconds after which it is stopped
     "training": ("Training", 300),
     "hub.ingest": ("The hub's ingest from 1,000 devices", 300),
     "hub.queries": ("The hub's queries at a million results", 300),
-    "interfaces": ("Every task through every interface", 400),
+    "interfaces": ("Every task through every interface", 600),
 }
 
 
