@@ -62,7 +62,7 @@ def teach(learner: nn.Module, teacher: Teacher[T], count: int, recipe: NetworkRe
 @torch.no_grad()
 def apply(network: nn.Module, images: Floats) -> Floats:
     device = next(network.parameters()).device
-    batches = torch.from_numpy(images).split(max(_PIXELS_AT_ONCE // images[0, 0].size, 1))
+    batches = torch.split(torch.from_numpy(images), max(_PIXELS_AT_ONCE // images[0, 0].size, 1))
     with fast_precision(device):
         outputs = [network(batch.to(device, memory_format=torch.channels_last)) for batch in batches]
     return torch.cat(outputs).float().cpu().numpy()

@@ -34,7 +34,8 @@ _WORST = [_condition(kind) for kind in NOISES]
 
 def run(trial: Trial) -> Report:
     seeds, sets = trial.seeded(full=3, quick=1), _read(trial)
-    method, tables, claims, plots = [], [], [], {}
+    method, tables, plots = [], [], {}
+    claims: list[Claim] = []
     for title, (train, test) in sets.items():
         epochs = 1 if trial.quick else math.ceil(_SHOWN / len(train))
         scores = _compare(train, test, epochs, seeds)

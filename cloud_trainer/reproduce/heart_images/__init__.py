@@ -55,9 +55,11 @@ def _phantoms() -> list[mri.Heart]:
     hearts, kinds = [], list(synthetic_hearts.HEARTS)
     for number in range(3 * len(kinds)):
         label = number % len(kinds)
-        images, masks = (part[:, ::3] for part in synthetic_hearts.phantom(kinds[label], number))
-        cine = Cine(images.astype("float32"), (synthetic_hearts.PIXEL_MM,) * 2, 3 * synthetic_hearts.SLICE_MM)
-        hearts.append(mri.Heart(Example(Path(), label, str(number), "", "synthetic"), cine, masks))
+        images, masks = synthetic_hearts.phantom(kinds[label], number)
+        cine = Cine(
+            images[:, ::3].astype("float32"), (synthetic_hearts.PIXEL_MM,) * 2, 3 * synthetic_hearts.SLICE_MM
+        )
+        hearts.append(mri.Heart(Example(Path(), label, str(number), "", "synthetic"), cine, masks[:, ::3]))
     return hearts
 
 
