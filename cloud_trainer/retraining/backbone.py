@@ -31,7 +31,7 @@ from edge_agent.errors import DiascreenError
 
 log = logging.getLogger(__name__)
 
-_GENTLE = {"epochs": 6, "learning_rate": 1e-4}
+_GENTLE = {"epochs": 6, "learning_rate": 1e-4, "distil": False}
 _RIM = 0.015  # of the side: what preparation masked away
 _LEAST_SIDE = 256
 

@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager
 
 from google.protobuf.json_format import ParseDict
 
+from edge_agent.bundle import BACKBONE_INT8
 from edge_agent.bundle.signature import Release
 from edge_agent.errors import BundleError, DiascreenError
 from edge_agent.locks import exclusive
+from edge_agent.runtime import Model
 from edge_agent.screener import Screener
 from edge_agent.updates.fuse import CRASHED
 from edge_agent.updates.model import CurrentModel, InUse
@@ -99,7 +101,11 @@ def _tested(model: CurrentModel, release: Release, fetch: Fetch) -> InUse:
         raise BundleError(f"Release {release.number} failed here. {CRASHED}")
     model.parts.obtain(release, model.bundle(), fetch)
     try:
-        return model.load(release, model.parts.assemble(release))
+        bundle = model.parts.assemble(release)
+        if BACKBONE_INT8 in bundle.parts:  # otherwise FP32 would first be tested by a heatmap
+            with model.fuse(release.number).guard():
+                Model(bundle, "onnx-fp32")
+        return model.load(release, bundle)
     except BundleError as error:
         raise _fail(model, release, str(error)) from error
 

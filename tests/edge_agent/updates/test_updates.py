@@ -138,6 +138,13 @@ def test_a_release_that_fails_its_self_test_is_never_installed(device, starter):
     assert (device.runs, list(device.failures)) == ("starter", [1])
 
 
+def test_a_release_whose_fp32_backbone_is_broken_is_refused_though_int8_would_serve(device):
+    shipped = Bundle.open("retina")
+    with pytest.raises(BundleError):
+        device.offer(shipped.replace({BACKBONE: shipped.parts[HEAD]}, name="broken"), 1)
+    assert device.runs == "starter"
+
+
 def test_a_release_that_failed_is_taken_up_once_the_cause_is_gone(device, starter, monkeypatch):
     def too_old(*_):
         raise BundleError("Upgrade Diascreen.")
