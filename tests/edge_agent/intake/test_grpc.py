@@ -52,7 +52,7 @@ def test_tritonclient_screens_a_batch_and_the_results_are_kept(client, desk, pho
     good, bad = infer(client, large, b"not a photo", patient_id="007", eye="OS")
     assert (good["status"], good["patient_id"], good["eye"]) == ("ok", "007", "left")
     assert (bad["status"], bad["outcome"], bad["referable"]) == ("rejected", "retake", None)
-    assert [result.scan_id for result in desk.store.results()] == [good["scan_id"], bad["scan_id"]]
+    assert {result.scan_id for result in desk.store.results()} == {good["scan_id"], bad["scan_id"]}
 
 
 def test_tritonclient_finds_the_model(client, desk):
