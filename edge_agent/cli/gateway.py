@@ -98,7 +98,8 @@ def query(
         to_review=to_review,
     )
     if (first := next(found, None)) is None:
-        say("Nothing matches.")
+        if not as_json:
+            say("Nothing matches.")
         return
     columns = VISIT_COLUMNS if by_visit else RESULT_COLUMNS
     _print(chain([first], found), columns, as_json, patient_system if fhir else None)
